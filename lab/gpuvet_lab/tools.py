@@ -1,0 +1,46 @@
+"""The programs the lab runs, each fetched into the cache on first use. None needs root to fetch."""
+
+import shutil
+from pathlib import Path
+
+from gpuvet_lab.conda import conda_prefix
+from gpuvet_lab.debian import is_debian, unpacked
+from gpuvet_lab.process import LabError
+
+KUBERNETES = "1.34.3"
+
+
+def helm() -> Path:
+    return conda_prefix("helm", ["kubernetes-helm 3.19.*"]) / "bin/helm"
+
+
+def kubectl() -> Path:
+    return conda_prefix("kubectl", [f"kubernetes-client =={KUBERNETES}"]) / "bin/kubectl"
+
+
+def prometheus() -> Path:
+    return _from_prometheus("prometheus")
+
+
+def promtool() -> Path:
+    return _from_prometheus("promtool")
+
+
+def _from_prometheus(name: str) -> Path:
+    # conda-forge has no promtool, so other distributions must bring their own.
+    if is_debian():
+        return unpacked("prometheus", ["prometheus", "promtool"]) / "usr/bin" / name
+    if found := shutil.which(name):
+        return Path(found)
+    raise LabError(f"{name} can be fetched only on Debian; install it and put it on PATH")
+
+
+def cluster_program(name: str) -> Path:
+    """Return a Kubernetes server, the kubelet, runc or buildah."""
+    specs = [f"kubernetes-server =={KUBERNETES}", "runc 1.4.*", "buildah 1.43.*", "netavark", "cni-plugins"]
+    return conda_prefix("cluster", specs) / "bin" / name
+
+
+def debian_program(name: str) -> Path:
+    """Return a program that conda-forge lacks, or has too old: its etcd 3.4 breaks streaming lists."""
+    return unpacked("node", ["busybox-static", "catatonit", "containerd", "etcd-server"]) / "usr/bin" / name
