@@ -1,0 +1,1 @@
+description: No GPU and no driver

@@ -1,0 +1,4 @@
+base: healthy
+description: cuInit segfaults
+faults:
+  - {function: cuInit, action: segfault}

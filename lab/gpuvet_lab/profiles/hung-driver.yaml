@@ -1,0 +1,4 @@
+base: healthy
+description: cuInit never returns
+faults:
+  - {function: cuInit, action: hang}

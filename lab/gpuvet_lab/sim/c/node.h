@@ -1,0 +1,56 @@
+/* The simulated node as both libraries see it, read from the file that machine.py puts beside them. */
+#ifndef NODE_H
+#define NODE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* Marks an entry point. build.py finds them by this word and exports those that the version has. */
+#define API
+
+#define MIB (1024ULL * 1024)
+#define MAX_DEVICES 256
+#define ANY_GPU (~0ULL)
+
+/* A GPU, or a MIG instance of the GPU that `parent` points to. */
+typedef struct Device {
+    struct Device *parent;
+    int gpu;       /* its place in the profile, which faults name and /dev/nvidiaN carries */
+    int instance;  /* -1 for a whole GPU */
+    int mig_slots; /* 0 where the model has no MIG */
+    int mig_enabled, lost, brand, forward_compatible, compute_mode;
+    int major, minor, multiprocessors, bus, pci_id;
+    int total_mib, reserved_mib, used_mib, utilization;
+    long wrong_element; /* -1 for none */
+    char uuid[96], name[96];
+} Device;
+
+/* How this library's version stands to the kernel module's. */
+typedef enum { PAIR_EXACT, PAIR_FORWARD, PAIR_NEWER, PAIR_OLDER, PAIR_NO_MODULE } Pairing;
+typedef enum { ACCESS_ALLOWED, ACCESS_FILE_MODE, ACCESS_CGROUP } Access;
+
+typedef struct {
+    int pairing, access, uvm_works, fabric_ready, count;
+    Device devices[MAX_DEVICES]; /* in PCI order, each GPU followed by its instances */
+} Node;
+
+extern Node node;
+
+/* Compiled into each build by build.py. */
+extern const char library_version[];
+extern const int library_cuda_level, library_ptx_level;
+
+static inline unsigned long long gpu_bit(const Device *device) { return device ? 1ULL << device->gpu : 0; }
+
+/* Act out the profile's faults for a call that touches these GPUs. True: return *code at once. */
+bool inject_faults(const char *function, unsigned long long gpus, int *code);
+
+#define FAULTS(gpus) \
+    do { \
+        int code; \
+        if (inject_faults(__func__, gpus, &code)) return code; \
+    } while (0)
+
+void record_call(const char *kind, const Device *device);
+
+#endif

@@ -1,0 +1,81 @@
+"""Writes the node as the C libraries read it. c/node.c holds the other half of this format."""
+
+from collections.abc import Iterator
+from enum import IntEnum
+from pathlib import Path
+
+from gpuvet_lab.sim.build import symbols_named
+from gpuvet_lab.sim.fields import Gpu
+from gpuvet_lab.sim.profile import Profile
+from gpuvet_lab.sim.releases import FORWARD_COMPATIBLE_BRANDS, Release
+
+FILE_NAME = ".simulated-node"
+
+_ACCESS = {"allowed": 0, "file-mode": 1, "cgroup": 2}
+_COMPUTE_MODES = {"default": 0, "prohibited": 2, "exclusive": 3}
+_MIG_RESERVED_MIB = 13
+
+
+class Pairing(IntEnum):
+    EXACT = 0
+    FORWARD = 1
+    NEWER = 2
+    OLDER = 3
+    NO_MODULE = 4
+
+
+def describe(profile: Profile, library: Release, *, compat: bool, call_log: Path) -> str:
+    driver = profile.driver
+    pairing = _pairing(library, driver.module, compat)
+    access = _ACCESS[profile.container.device_access]
+    lines = [_line("node", pairing, access, driver.uvm != "broken", driver.fabric_ready), f"calls {call_log}"]
+    for gpu in profile.driven_gpus:
+        if gpu.injected and driver.module and profile.container.injected != "nothing":
+            lines += _devices(gpu, driver.module)
+    for fault in profile.faults:
+        where = -1 if fault.gpu is None else fault.gpu
+        value = fault.ms or fault.code or 0
+        lines += [
+            _line("fault", symbol, where, fault.action, value) for symbol in symbols_named(fault.function)
+        ]
+    return "\n".join(lines) + "\n"
+
+
+def _pairing(library: Release, module: Release | None, compat: bool) -> Pairing:
+    if module is None:
+        return Pairing.NO_MODULE
+    if library == module:
+        return Pairing.EXACT
+    if library.numbers < module.numbers:
+        return Pairing.OLDER
+    return Pairing.FORWARD if compat and module.branch in library.compat_branches else Pairing.NEWER
+
+
+def _devices(gpu: Gpu, driver: Release) -> Iterator[str]:
+    model = gpu.hardware
+    name, brand = model.name_under(driver), model.brand_under(driver)
+
+    def device(
+        instance: int, multiprocessors: int, memory: tuple[int, int, int], uuid: str, name: str
+    ) -> str:
+        mig = (model.mig.per_gpu if model.mig else 0, instance < 0 and gpu.mig is not None)
+        state = (gpu.lost, brand, brand in FORWARD_COMPATIBLE_BRANDS, _COMPUTE_MODES[gpu.compute_mode])
+        chip = (*model.capability, multiprocessors, gpu.bus, model.pci_id)
+        wrong = -1 if gpu.wrong_element is None else gpu.wrong_element
+        return _line(
+            "device", gpu.index, instance, *mig, *state, *chip, *memory, gpu.utilization, wrong, uuid, name
+        )
+
+    yield device(
+        -1, model.multiprocessors, (model.total_mib, model.reserved_mib, gpu.used_mib), gpu.uuid, name
+    )
+    if part := model.mig:
+        for instance in range(gpu.mig or 0):
+            used = min(gpu.mig_used_mib.get(instance, gpu.used_mib), part.total_mib - _MIG_RESERVED_MIB)
+            memory = (part.total_mib, _MIG_RESERVED_MIB, used)
+            uuid = gpu.mig_uuid(instance, driver)
+            yield device(instance, part.multiprocessors, memory, uuid, f"{name} MIG {part.name}")
+
+
+def _line(*words: str | int) -> str:
+    return " ".join(word if isinstance(word, str) else str(int(word)) for word in words)

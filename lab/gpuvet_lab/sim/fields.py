@@ -1,0 +1,161 @@
+"""The fields of a profile's YAML. docs/simulator.md explains each."""
+
+import re
+import uuid
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, NonNegativeInt, model_validator
+
+from gpuvet_lab.sim.build import symbols_named
+from gpuvet_lab.sim.models import MODELS, Model
+from gpuvet_lab.sim.releases import Release
+
+MAX_GPUS = 16
+
+
+def _version(text: str) -> str:
+    if not re.fullmatch(r"[0-9]{3}\.[0-9]{1,4}(\.[0-9]{1,4})?", text):
+        raise ValueError(f"{text!r} is not a driver version such as 580.95.05")
+    return Release(text).version
+
+
+def _model(name: str) -> str:
+    if name not in MODELS:
+        raise ValueError(f"unknown model {name!r}; there are {', '.join(MODELS)}")
+    return name
+
+
+Version = Annotated[str, AfterValidator(_version)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, frozen=True)
+
+
+class Driver(Section):
+    version: Version | None = None
+    flavor: Literal["proprietary", "open"] = "proprietary"
+    userspace: Version | None = None
+    uvm: Literal["loaded", "on-demand", "broken"] = "loaded"
+    fabric_ready: bool = True
+    nouveau: bool = False
+
+    @model_validator(mode="after")
+    def _one_owner(self) -> Self:
+        if self.nouveau and self.version:
+            raise ValueError("nouveau keeps NVIDIA's module from loading: set version to null")
+        return self
+
+    @property
+    def module(self) -> Release | None:
+        return Release(self.version) if self.version else None
+
+    @property
+    def libraries(self) -> Release | None:
+        return Release(self.userspace) if self.userspace else self.module
+
+
+class GpuSettings(Section):
+    model: Annotated[str, AfterValidator(_model)] = "h100"
+    used_mib: NonNegativeInt = 0
+    utilization: Annotated[int, Field(ge=0, le=100)] = 0
+    compute_mode: Literal["default", "exclusive", "prohibited"] = "default"
+    mig: NonNegativeInt | None = None
+    mig_used_mib: dict[NonNegativeInt, NonNegativeInt] = Field(default_factory=dict)
+    wrong_element: NonNegativeInt | None = None
+    lost: bool = False
+    vfio: bool = False
+    injected: bool = True
+
+    @property
+    def hardware(self) -> Model:
+        return MODELS[self.model]
+
+
+class Gpu(GpuSettings):
+    """One GPU with its settings resolved."""
+
+    index: int
+
+    @model_validator(mode="after")
+    def _fits_the_model(self) -> Self:
+        model, where = self.hardware, f"GPU {self.index} ({self.model})"
+        if self.mig is not None and model.mig is None:
+            raise ValueError(f"mig: {where} has no MIG")
+        if self.mig and model.mig and self.mig > model.mig.per_gpu:
+            raise ValueError(f"mig: {where} holds {model.mig.per_gpu} instances at most")
+        if any(instance >= (self.mig or 0) for instance in self.mig_used_mib):
+            raise ValueError(f"mig_used_mib: {where} has {self.mig or 0} instances")
+        usable = model.mig.total_mib if self.mig and model.mig else model.total_mib - model.reserved_mib
+        if max([self.used_mib, *self.mig_used_mib.values()]) > usable:
+            raise ValueError(f"used_mib: {where} has only {usable} MiB to use")
+        return self
+
+    @property
+    def bus(self) -> int:
+        return 0x1A + 0x0E * self.index  # with hex letters, whose case differs between sysfs and NVML
+
+    @property
+    def address(self) -> str:
+        return f"0000:{self.bus:02x}:00.0"
+
+    @property
+    def uuid(self) -> str:
+        return f"GPU-{uuid.uuid5(uuid.NAMESPACE_OID, f'{self.model} {self.index}')}"
+
+    def mig_uuid(self, instance: int, driver: Release) -> str:
+        if driver.branch < 470:
+            return f"MIG-{self.uuid}/{7 + instance}/0"
+        return f"MIG-{uuid.uuid5(uuid.NAMESPACE_OID, f'{self.uuid} {instance}')}"
+
+
+class Gpus(GpuSettings):
+    count: Annotated[int, Field(ge=0, le=MAX_GPUS)] = 0
+    at: dict[NonNegativeInt, GpuSettings] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _resolvable(self) -> Self:
+        if self.at and max(self.at) >= self.count:
+            raise ValueError(f"at: there is no GPU {max(self.at)} among {self.count}")
+        self.each()
+        return self
+
+    def each(self) -> list[Gpu]:
+        shared = self.model_dump(exclude={"count", "at"})
+        own = {index: settings.model_dump(exclude_unset=True) for index, settings in self.at.items()}
+        return [Gpu(index=index, **shared | own.get(index, {})) for index in range(self.count)]
+
+
+class Container(Section):
+    injected: Literal["all", "utility", "nothing"] = "all"
+    device_access: Literal["allowed", "file-mode", "cgroup"] = "allowed"
+    empty_libcuda: bool = False
+    compat: Version | None = None
+    stub: Literal["both", "libcuda.so"] | None = None
+    cupy: Literal["working", "absent", "raises", "wrong"] = "working"
+
+
+class Fault(Section):
+    function: str
+    action: Literal["hang", "segfault", "print", "slow", "return", "missing"]
+    gpu: NonNegativeInt | None = None
+    ms: Annotated[int, Field(ge=0, lt=2**31)] | None = None
+    code: Annotated[int, Field(ge=0, lt=2**31)] | None = None
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if not symbols_named(self.function):
+            raise ValueError(f"{self.function} is not a function of the simulated libcuda or NVML")
+        for field, action in (("ms", "slow"), ("code", "return")):
+            if (getattr(self, field) is None) == (self.action == action):
+                raise ValueError(f"action {action}, and no other, takes {field}")
+        if self.action == "missing" and self.gpu is not None:
+            raise ValueError("a function cannot be missing on one gpu only")
+        return self
+
+
+class Node(Section):
+    runtime_handler: bool | None = None
+    gpu_capacity: NonNegativeInt | None = None
+    version_labels: Literal["both", "current", "deprecated", "none"] = "both"
+    labels: dict[str, str | None] = Field(default_factory=dict)

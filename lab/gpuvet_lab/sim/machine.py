@@ -1,0 +1,183 @@
+"""Turns a profile into files: the kernel's, and those that NVIDIA's runtime adds to a GPU container."""
+
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from gpuvet_lab.sim import description
+from gpuvet_lab.sim.build import LIBCUDA, NVML, build, symbols_named
+from gpuvet_lab.sim.cupy_standin import __version__ as cupy_version
+from gpuvet_lab.sim.kernel import write_kernel_files
+from gpuvet_lab.sim.profile import Profile
+from gpuvet_lab.sim.releases import Release
+
+DRIVER_DIR = "/usr/local/nvidia/lib64"
+COMPAT_DIR = "/usr/local/cuda/compat"
+STUB_DIR = "/usr/local/cuda/lib64/stubs"
+CUPY_DIR = "/opt/cupy"
+
+
+@dataclass(frozen=True)
+class Call:
+    """A `context` that a process tried to make, or a kernel's `launch`."""
+
+    kind: str
+    uuid: str  # of the GPU or MIG instance
+    gpu: int  # the GPU's index in the profile
+    pid: int
+
+
+@dataclass(frozen=True)
+class Machine:
+    profile: Profile
+    root: Path
+    mounts: dict[str, Path]
+    env: dict[str, str]
+    host_env: dict[str, str]
+    refusal: str | None
+    call_log: Path
+
+    def run(self, *command: str, env: Mapping[str, str] | None = None) -> subprocess.CompletedProcess[str]:
+        """Run a command on this host with the libraries that a GPU container would have."""
+        # The developer's own choice of real GPUs must not hide simulated ones.
+        inherited = {
+            k: v for k, v in os.environ.items() if k not in ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER")
+        }
+        environment = {**inherited, **self.host_env, **(env or {})}
+        return subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+
+    def run_check(self, *args: str, env: Mapping[str, str] | None = None) -> subprocess.CompletedProcess[str]:
+        return self.run(sys.executable, "-m", "gpuvet", "check", "--root", str(self.root), *args, env=env)
+
+    def calls(self) -> list[Call]:
+        """What processes on this host have done to the GPUs, in order."""
+        rows = (line.split() for line in self.call_log.read_text().splitlines())
+        return [Call(kind, uuid, int(gpu), int(pid)) for kind, uuid, gpu, pid in rows]
+
+
+def materialize(profile: Profile, dest: str | Path) -> Machine:
+    """Fill `dest`, replacing the machine that it may already hold."""
+    dest = Path(dest).resolve()
+    root, container, call_log = dest / "root", dest / "container", dest / "calls.log"
+    if call_log.exists():
+        shutil.rmtree(root, ignore_errors=True)
+        shutil.rmtree(container, ignore_errors=True)
+    container.mkdir(parents=True)
+    call_log.write_text("")
+    write_kernel_files(profile, root)
+
+    def on_host(path: str) -> Path:
+        return container / path.lstrip("/")
+
+    if profile.container.stub:
+        _write_stub(on_host(STUB_DIR), both_names=profile.container.stub == "both")
+    if profile.container.compat:
+        _write_compat(profile, Release(profile.container.compat), on_host(COMPAT_DIR), call_log)
+    if profile.driver.libraries and profile.container.injected != "nothing":
+        _write_driver(profile, profile.driver.libraries, on_host(DRIVER_DIR), call_log)
+    if profile.container.cupy != "absent":
+        _write_cupy(profile.container.cupy, on_host(CUPY_DIR))
+
+    folders = {
+        path: on_host(path) for path in (STUB_DIR, COMPAT_DIR, DRIVER_DIR, CUPY_DIR) if on_host(path).exists()
+    }
+    mounts = {f"/dev/{node.name}": node for node in sorted((root / "dev").iterdir())} | folders
+    # ldconfig reads these files in the order of their names.
+    for folder, name in ((COMPAT_DIR, "cuda-compat"), (DRIVER_DIR, "nvidia")):
+        if folder in folders:
+            conf = f"/etc/ld.so.conf.d/{name}.conf"
+            mounts[conf] = on_host(conf)
+            mounts[conf].parent.mkdir(parents=True, exist_ok=True)
+            mounts[conf].write_text(folder + "\n")
+
+    env = {
+        name: path
+        for name, path in (("LD_LIBRARY_PATH", STUB_DIR), ("PYTHONPATH", CUPY_DIR))
+        if path in folders
+    }
+    host_env = {
+        "LD_LIBRARY_PATH": os.pathsep.join(str(host) for path, host in folders.items() if path != CUPY_DIR),
+        "PYTHONPATH": str(folders.get(CUPY_DIR, "")),
+    }
+    _open_up(dest, root, container)
+    call_log.chmod(0o666)
+    for node in (root / "dev").iterdir():
+        node.chmod(0o660 if profile.container.device_access == "file-mode" else 0o666)
+    return Machine(profile, root, mounts, env, host_env, _refusal(profile), call_log)
+
+
+def _open_up(dest: Path, *trees: Path) -> None:
+    """Pods run as another user, whatever our umask."""
+    dest.chmod(0o755)
+    for tree in trees:
+        for path in (tree, *tree.rglob("*")):
+            if not path.is_symlink():
+                path.chmod(0o755 if path.is_dir() or ".so." in path.name else 0o644)
+
+
+def _install(profile: Profile, library: str, release: Release, folder: Path, *, compat: bool = False) -> Path:
+    missing = [
+        s for fault in profile.faults if fault.action == "missing" for s in symbols_named(fault.function)
+    ]
+    built = build(library, release, compat=compat, missing=missing)
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / f"{library}.so.1").symlink_to(built.name)
+    if library == LIBCUDA:
+        (folder / "libcuda.so").symlink_to("libcuda.so.1")
+    # A copy, since each library looks for its description beside its real file.
+    return Path(shutil.copyfile(built, folder / built.name))
+
+
+def _write_driver(profile: Profile, release: Release, folder: Path, call_log: Path) -> None:
+    _install(profile, NVML, release, folder)
+    if profile.container.injected == "all":
+        libcuda = _install(profile, LIBCUDA, release, folder)
+        if profile.container.empty_libcuda:
+            libcuda.write_bytes(b"")
+    text = description.describe(profile, release, compat=False, call_log=call_log)
+    (folder / description.FILE_NAME).write_text(text)
+
+
+def _write_compat(profile: Profile, release: Release, folder: Path, call_log: Path) -> None:
+    _install(profile, LIBCUDA, release, folder, compat=True)
+    text = description.describe(profile, release, compat=True, call_log=call_log)
+    (folder / description.FILE_NAME).write_text(text)
+
+
+def _write_stub(folder: Path, *, both_names: bool) -> None:
+    from gpuvet_lab.nvidia import stub_libcuda  # slow to import, and only this profile downloads anything
+
+    folder.mkdir(parents=True)
+    shutil.copyfile(stub_libcuda(), folder / "libcuda.so")
+    if both_names:
+        (folder / "libcuda.so.1").symlink_to("libcuda.so")
+
+
+def _write_cupy(behaviour: str, folder: Path) -> None:
+    source = Path(__file__).parent / "cupy_standin"
+    shutil.copytree(source, folder / "cupy", ignore=shutil.ignore_patterns("__pycache__"))
+    (folder / "cupy/cuda/behaviour").write_text(behaviour)
+    info = folder / f"cupy_cuda12x-{cupy_version}.dist-info"
+    info.mkdir()
+    (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: cupy-cuda12x\nVersion: {cupy_version}\n")
+    (info / "top_level.txt").write_text("cupy\n")
+
+
+def _refusal(profile: Profile) -> str | None:
+    driver = profile.driver
+    if profile.container.injected == "nothing":  # the hook never runs
+        return None
+    if driver.libraries is None:
+        why = "cannot open shared object file: no such file or directory"
+        cause = f"load library failed: libnvidia-ml.so.1: {why}"
+    elif driver.module is None:
+        cause = "nvml error: driver not loaded"
+    elif driver.libraries != driver.module:
+        cause = "nvml error: driver/library version mismatch"
+    else:
+        return None
+    return f"Auto-detected mode as 'legacy'\nnvidia-container-cli: initialization error: {cause}\n"
