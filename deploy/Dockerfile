@@ -1,0 +1,40 @@
+# One image for the operator and the validator, for amd64 and arm64. From the repository's root:
+#   docker build -f deploy/Dockerfile -t REGISTRY/gpuvet:TAG .
+#
+# BASE needs python3 3.11 or newer with venv. It must not be a CUDA image: a compat or stub libcuda
+# in here would be measured in place of the node's.
+ARG BASE=python:3.12-slim
+
+FROM ${BASE} AS python
+USER 0
+# The root is read-only at run time, so whatever is not compiled now is compiled at every start.
+# Checking no timestamps keeps the bytecode valid under builders that rewrite them.
+RUN python3 -m compileall -q -f -j 0 --invalidation-mode unchecked-hash \
+        -x '/(tests?|site-packages|idlelib|tkinter|turtledemo)/' \
+        "$(python3 -c 'import sysconfig; print(sysconfig.get_path("stdlib"))')" \
+    && python3 -m venv /opt/gpuvet
+ENV PATH=/opt/gpuvet/bin:${PATH}
+
+FROM python AS wheel
+WORKDIR /src
+COPY requirements/build.txt requirements/
+RUN pip install --no-cache-dir --no-deps --no-compile -r requirements/build.txt
+COPY . .
+RUN hatchling build --target wheel --directory /dist
+
+FROM python
+# "false" leaves out cupy's wheels, most of the image; the check through cupy is then skipped.
+ARG CUPY=true
+COPY requirements/operator.txt requirements/cuda12.txt /usr/share/gpuvet/
+RUN case "${CUPY}" in \
+        true) cupy="-r /usr/share/gpuvet/cuda12.txt" ;; \
+        false) cupy="" ;; \
+        *) echo "CUPY must be true or false, not '${CUPY}'" >&2; exit 2 ;; \
+    esac \
+    && pip install --no-cache-dir --no-deps --no-compile -r /usr/share/gpuvet/operator.txt ${cupy} \
+    && python3 -m compileall -q -j 0 --invalidation-mode unchecked-hash /opt/gpuvet/lib
+RUN --mount=from=wheel,source=/dist,target=/dist \
+    pip install --no-cache-dir --no-deps --no-compile --no-index /dist/*.whl \
+    && python3 -m compileall -q --invalidation-mode unchecked-hash /opt/gpuvet/lib/*/site-packages/gpuvet*/
+USER 65532:65532
+ENTRYPOINT ["gpuvet"]
