@@ -7,26 +7,24 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 Arg = str | Path
+SCRIPTS = Path(__file__).with_name("scripts")
+SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 
 class LabError(RuntimeError):
     """The lab cannot do what was asked; the message is meant for the user."""
 
 
-def run(
-    *command: Arg,
-    cwd: Path | None = None,
-    env: Mapping[str, str] | None = None,
-    pass_fds: Sequence[int] = (),
-) -> str:
+def run(*command: Arg, cwd: Path | None = None, env: Mapping[str, str] | None = None) -> str:
     """Return a command's standard output, or raise with the end of all that it printed."""
-    done = subprocess.run(
-        command, cwd=cwd, env=env, pass_fds=pass_fds, stdin=subprocess.DEVNULL, capture_output=True, text=True
-    )
-    if done.returncode:
-        output = tail(done.stdout + done.stderr)
-        raise LabError(f"`{shlex.join(map(str, command))}` exited with {done.returncode}:\n{output}")
-    return done.stdout
+    done = subprocess.run(command, cwd=cwd, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    return checked(command, done.returncode, done.stdout, done.stderr)
+
+
+def checked(command: Sequence[Arg], status: int, stdout: str, stderr: str) -> str:
+    if status:
+        raise LabError(f"`{shlex.join(map(str, command))}` exited with {status}:\n{tail(stdout + stderr)}")
+    return stdout
 
 
 def tail(text: str, lines: int = 25) -> str:

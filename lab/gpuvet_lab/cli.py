@@ -1,0 +1,106 @@
+"""The `gpuvet-lab` command."""
+
+import signal
+import sys
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from gpuvet_lab import keeper, tools
+from gpuvet_lab.cluster import DEMO_NODES, Lab
+from gpuvet_lab.process import LabError
+from gpuvet_lab.sim import profile_names
+
+app = typer.Typer(
+    help="A local Kubernetes cluster with simulated NVIDIA drivers.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+NodeName = Annotated[str, typer.Argument(metavar="NODE")]
+ProfileName = Annotated[str, typer.Argument(help="A name from `gpuvet-lab profiles`, or a YAML file.")]
+
+
+class Tool(StrEnum):
+    helm = "helm"
+    kubectl = "kubectl"
+    prometheus = "prometheus"
+    promtool = "promtool"
+
+
+@app.command()
+def demo() -> None:
+    """Start five nodes, install the chart, print the verdicts and clean up."""
+    from gpuvet_lab.demo import run_demo  # the other commands must work while gpuvet's source is broken
+
+    run_demo()
+
+
+@app.command()
+def up(chart: Annotated[bool, typer.Option(help="Install the chart.")] = True) -> None:
+    """Start the demo's cluster and leave it running."""
+    with Lab.start(DEMO_NODES) as lab:
+        if chart:
+            lab.install_chart()
+        env = lab.detach()
+    print(f"The lab is up. To use it:  . {env}")
+
+
+@app.command()
+def down() -> None:
+    """Stop the lab and remove everything but the cache."""
+    keeper.stop_any()
+
+
+@app.command("set")
+def set_profile(node: NodeName, profile: ProfileName) -> None:
+    """Swap a node's simulated driver. This does not ask for a new validation."""
+    Lab.attach().set_profile(node, profile)
+
+
+@app.command()
+def add_node(node: NodeName, profile: ProfileName) -> None:
+    """Join a new node to the cluster."""
+    Lab.attach().add_node(node, profile)
+
+
+@app.command()
+def remove_node(node: NodeName) -> None:
+    """Stop a node and delete it from the cluster."""
+    Lab.attach().remove_node(node)
+
+
+@app.command()
+def reboot(node: NodeName) -> None:
+    """Give a node a new boot ID."""
+    Lab.attach().reboot(node)
+
+
+@app.command()
+def load_image() -> None:
+    """Build the working tree and import the image on every node."""
+    Lab.attach().load_image()
+    print("New pods get this image. For the operator:  kubectl -n gpuvet rollout restart deployment")
+
+
+@app.command()
+def profiles() -> None:
+    """List the simulated drivers."""
+    print("\n".join(profile_names()))
+
+
+@app.command()
+def tool(name: Tool) -> None:
+    """Print a program's path, fetching it first if need be."""
+    print(getattr(tools, name)())
+
+
+def main() -> None:
+    # As an exception, so that the command returns only once the lab is gone.
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda received, _: sys.exit(128 + received))
+    try:
+        app()
+    except (LabError, ValueError) as error:
+        sys.exit(f"gpuvet-lab: {error}")
