@@ -74,4 +74,8 @@ def show_checks() -> None:
             if done.returncode not in VERDICT_EXIT_CODES or not done.stdout:
                 raise LabError(f"`gpuvet check` exited with {done.returncode} on {node}:\n{done.stderr}")
             _heading(f"Node {node}")
-            print(done.stdout, end="")
+            # Show each path as a container would see it, without the scratch folder.
+            output = done.stdout
+            for inside, on_host in machine.mounts.items():
+                output = output.replace(str(on_host), inside)
+            print(output, end="")

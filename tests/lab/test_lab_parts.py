@@ -1,0 +1,130 @@
+"""The parts of the lab that run without a cluster."""
+
+import asyncio
+import socket
+
+import pytest
+
+from gpuvet_lab import image, oci, relay, runtime
+from gpuvet_lab.cache import REPO
+from gpuvet_lab.cluster import Lab
+from gpuvet_lab.process import LabError, run, wait_for
+
+PLAN = {
+    "kernel": ["/kernel"],
+    "ldconfig": ["/ldconfig", "-r"],
+    "refuse": None,
+    "env": {"LD_LIBRARY_PATH": "/stubs"},
+    "mounts": [{"destination": "/dev/nvidiactl"}],
+}
+
+
+def edited(handler, env, plan=PLAN, kind="container"):
+    spec = {"annotations": {"io.kubernetes.cri.container-type": kind}, "process": {"env": env}, "mounts": []}
+    oci.edit(spec, plan, handler, "/rootfs")
+    return spec
+
+
+def hooks(spec):
+    return [hook["args"] for stage in spec.get("hooks", {}).values() for hook in stage]
+
+
+def test_a_gpu_container_gets_the_driver_and_then_ldconfig():
+    spec = edited("nvidia", ["NVIDIA_VISIBLE_DEVICES=all", "LD_LIBRARY_PATH=/old", "A=b=c"])
+
+    assert spec["mounts"] == PLAN["mounts"]
+    assert spec["process"]["env"] == ["NVIDIA_VISIBLE_DEVICES=all", "LD_LIBRARY_PATH=/stubs", "A=b=c"]
+    assert hooks(spec) == [["/kernel", "/rootfs"], ["/ldconfig", "-r", "/rootfs"]]
+
+
+@pytest.mark.parametrize(
+    ("handler", "env"),
+    [
+        ("runc", ["NVIDIA_VISIBLE_DEVICES=all"]),
+        ("nvidia", ["NVIDIA_VISIBLE_DEVICES=void"]),
+        ("nvidia", ["NVIDIA_VISIBLE_DEVICES="]),
+        ("nvidia", []),
+    ],
+)
+@pytest.mark.parametrize("refuse", [None, ["/refuse"]])
+def test_other_containers_get_only_the_kernels_files(handler, env, refuse):
+    spec = edited(handler, list(env), PLAN | {"refuse": refuse})
+
+    assert (spec["mounts"], spec["process"]["env"], hooks(spec)) == ([], env, [["/kernel", "/rootfs"]])
+
+
+def test_a_refusal_spares_the_pods_sandbox():
+    plan, env = PLAN | {"refuse": ["/refuse"]}, ["NVIDIA_VISIBLE_DEVICES=all"]
+
+    assert ["/refuse", "/rootfs"] in hooks(edited("nvidia", env, plan))
+    assert hooks(edited("nvidia", env, plan, kind="sandbox")) == []
+
+
+def test_kernel_files_cover_only_what_the_host_has(tmp_path):
+    for path in runtime.KERNEL_PATHS:
+        (tmp_path / "machine" / path).mkdir(parents=True)
+    for path in ("proc/driver", "sys/bus", "sys/module"):  # no loadable modules and no PCI
+        (tmp_path / "host" / path).mkdir(parents=True)
+
+    covered = runtime.kernel_mounts(tmp_path / "machine", tmp_path / "host")
+
+    assert covered == ["proc/driver", "sys/module", "sys/bus"]
+
+
+def test_the_image_is_rebuilt_for_its_sources_alone(tmp_path):
+    def digest_after(path, text):
+        (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / path).write_text(text)
+        return image.source_digest(tmp_path)
+
+    first = digest_after("validator/gpuvet/cli.py", "1")
+
+    assert digest_after("validator/gpuvet/__pycache__/cli.pyc", "") == first
+    assert digest_after("docs/lab.md", "") == first
+    assert digest_after("validator/gpuvet/cli.py", "2") != first
+
+
+def test_the_digest_covers_the_whole_build_context():
+    rules = (REPO / ".dockerignore").read_text().splitlines()
+    included = {rule[1:].split("/")[0] for rule in rules if rule.startswith("!")}
+
+    assert included == set(image.SOURCES + image.PACKAGES) - {".dockerignore", "deploy/Dockerfile"}
+
+
+async def test_the_relay_carries_a_reply_sent_after_the_client_has_finished():
+    async def shout(reader, writer):
+        writer.write((await reader.read()).upper())
+        writer.close()
+
+    listener = socket.create_server(("127.0.0.1", 0))
+    async with await asyncio.start_server(shout, "127.0.0.1") as server, asyncio.timeout(10):
+        serving = asyncio.create_task(relay.serve(listener, *server.sockets[0].getsockname()))
+        reader, writer = await asyncio.open_connection(*listener.getsockname())
+        writer.write(b"x" * 500_000)
+        writer.write_eof()
+        reply = await reader.read()
+        writer.close()
+        serving.cancel()
+
+    assert reply == b"X" * 500_000
+
+
+@pytest.mark.parametrize("name", ["", "Upper", "../up", "a.b", "-a", "a" * 53])
+def test_a_bad_node_name_is_refused_before_anything_starts(name):
+    with pytest.raises(LabError, match="cannot name a node"):
+        Lab.start({name: "healthy"})
+
+
+def test_an_unknown_profile_is_refused_before_anything_starts():
+    with pytest.raises(ValueError, match="no-such-profile"):
+        Lab.start({"a": "no-such-profile"})
+
+
+def test_a_failed_command_shows_its_output():
+    with pytest.raises(LabError, match="exited with 3:\nwhy"):
+        run("sh", "-c", "echo why >&2; exit 3")
+
+
+def test_a_wait_that_runs_out_says_what_it_was_for():
+    with pytest.raises(LabError, match="waiting for rain"):
+        wait_for("rain", lambda: False, timeout=0)
