@@ -33,6 +33,13 @@ _BRANCHES = {
 }
 _SHORT_LIVED = {455, 465, 495, 520, 530, 545, 555}
 
+# As the notes of the real compat libraries list them.
+_COMPAT_BRANCHES = {
+    575: [535, 550, 560, 565, 570, 575],
+    590: [535, 550, 570, 575, 580, 590],
+    595: [535, 570, 580, 590, 595],
+}
+
 # NVML's brand numbers, less unknown, NVS, GRID, GeForce and Titan.
 FORWARD_COMPATIBLE_BRANDS = (1, 2, 7, 8, 9, 10, 11, 12, 13, 14)
 
@@ -74,6 +81,8 @@ class Release:
     @property
     def compat_branches(self) -> list[int]:
         """The kernel branches that this release's forward-compatibility libcuda runs on."""
+        if self.branch in _COMPAT_BRANCHES:
+            return _COMPAT_BRANCHES[self.branch]
         oldest = 535 if self.branch >= 570 else 470 if self.branch >= 535 else 418
         older = [b for b in _BRANCHES if oldest <= b < self.branch and b not in _SHORT_LIVED]
         return [*older, self.branch]

@@ -99,7 +99,8 @@ API CUresult cuModuleLoad(CUmodule *module, const char *path) {
     if (!file) return CUDA_ERROR_FILE_NOT_FOUND;
     char *text = NULL;
     size_t capacity = 0;
-    CUresult result = getdelim(&text, &capacity, '\0', file) > 0 ? load(context, module, text) : CUDA_ERROR_INVALID_IMAGE;
+    bool empty = getdelim(&text, &capacity, '\0', file) <= 0;
+    CUresult result = empty ? CUDA_ERROR_INVALID_IMAGE : load(context, module, text);
     free(text);
     fclose(file);
     return result;
@@ -146,12 +147,14 @@ API CUresult cuLaunchKernel(CUfunction kernel, unsigned int grid_x, unsigned int
     if (!loaded(context, kernel) || (uintptr_t)stream > 2) return CUDA_ERROR_INVALID_HANDLE;
     if (extra) return parameters ? CUDA_ERROR_INVALID_VALUE : CUDA_ERROR_NOT_SUPPORTED;
     bool grid_fits = grid_x - 1 < INT_MAX && grid_y - 1 < 65535 && grid_z - 1 < 65535;
-    bool block_fits = block_x - 1 < 1024 && block_y - 1 < 1024 && block_z - 1 < 64 && block_x * block_y * block_z <= 1024;
+    bool block_fits = block_x - 1 < 1024 && block_y - 1 < 1024 && block_z - 1 < 64 &&
+                      block_x * block_y * block_z <= 1024;
     if (!grid_fits || !block_fits || shared_bytes > 48 * 1024) return CUDA_ERROR_INVALID_VALUE;
     if (kernel->parameter_count && !parameters) return CUDA_ERROR_INVALID_VALUE;
     record_call("launch", context->device);
     /* Launches are asynchronous: a kernel's fault is reported by the calls that follow. */
     uint64_t copies = (uint64_t)grid_y * grid_z * block_y * block_z;
-    while (copies-- && !context->sticky) context->sticky = ptx_run(context, kernel, grid_x, block_x, parameters);
+    while (copies-- && !context->sticky)
+        context->sticky = ptx_run(context, kernel, grid_x, block_x, parameters);
     return CUDA_SUCCESS;
 }

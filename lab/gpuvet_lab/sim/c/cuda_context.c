@@ -32,7 +32,9 @@ static bool known(CUcontext context) {
     return false;
 }
 
-static unsigned long long context_gpu(CUcontext context) { return known(context) ? gpu_bit(context->device) : 0; }
+static unsigned long long context_gpu(CUcontext context) {
+    return known(context) ? gpu_bit(context->device) : 0;
+}
 
 static CUcontext new_context(const Device *device, bool primary) {
     CUcontext context = malloc(sizeof *context);
@@ -51,7 +53,8 @@ static CUresult activate(CUcontext context) {
     int free_mib = d->total_mib - d->reserved_mib - d->used_mib - CONTEXT_MIB;
     record_call("context", d); /* a refused attempt counts: it would have disturbed the GPU's owner */
     if (d->compute_mode == CU_COMPUTEMODE_PROHIBITED) return CUDA_ERROR_DEVICE_UNAVAILABLE;
-    if (d->compute_mode == CU_COMPUTEMODE_EXCLUSIVE_PROCESS && d->used_mib) return CUDA_ERROR_DEVICE_UNAVAILABLE;
+    if (d->compute_mode == CU_COMPUTEMODE_EXCLUSIVE_PROCESS && d->used_mib)
+        return CUDA_ERROR_DEVICE_UNAVAILABLE;
     if (free_mib < 0) return CUDA_ERROR_OUT_OF_MEMORY;
     context->free_bytes = free_mib * MIB;
     context->sticky = CUDA_SUCCESS;

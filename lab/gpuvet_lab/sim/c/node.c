@@ -81,7 +81,8 @@ bool inject_faults(const char *function, unsigned long long gpus, int *code) {
         if (strcmp(f->function, function) || (f->gpu >= 0 && !(gpus >> f->gpu & 1))) continue;
         if (!strcmp(f->action, "hang")) hang();
         if (!strcmp(f->action, "slow")) delay(f->value);
-        if (!strcmp(f->action, "print")) dprintf(STDOUT_FILENO, "WARNING: %s has something to say\n", function);
+        if (!strcmp(f->action, "print"))
+            dprintf(STDOUT_FILENO, "WARNING: %s has something to say\n", function);
         if (!strcmp(f->action, "segfault")) {
             prctl(PR_SET_DUMPABLE, 0); /* no core file on the developer's machine */
             *(volatile int *)0 = 0;

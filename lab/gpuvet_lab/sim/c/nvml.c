@@ -252,13 +252,14 @@ API nvmlReturn_t nvmlDeviceGetMigMode(nvmlDevice_t handle, unsigned int *current
 
 API nvmlReturn_t nvmlDeviceGetMaxMigDeviceCount(nvmlDevice_t handle, unsigned int *count) {
     ENTER_GPU(gpu, handle, count);
-    *count = gpu->mig_slots;
+    *count = gpu->mig_enabled ? gpu->mig_slots : 0;
     return NVML_SUCCESS;
 }
 
-API nvmlReturn_t nvmlDeviceGetMigDeviceHandleByIndex(nvmlDevice_t handle, unsigned int index, nvmlDevice_t *instance) {
+API nvmlReturn_t nvmlDeviceGetMigDeviceHandleByIndex(nvmlDevice_t handle, unsigned int index,
+                                                     nvmlDevice_t *instance) {
     ENTER_GPU(gpu, handle, instance);
-    if (!gpu->mig_slots) return NVML_ERROR_NOT_SUPPORTED;
+    if (!gpu->mig_enabled) return NVML_ERROR_NOT_SUPPORTED;
     if (index >= (unsigned)gpu->mig_slots) return NVML_ERROR_INVALID_ARGUMENT;
     EACH_DEVICE(d) if (d->parent == gpu && (unsigned)d->instance == index) return hand_out(d, instance);
     return NVML_ERROR_NOT_FOUND;

@@ -221,7 +221,9 @@ static bool statement(Parser *p) {
 }
 
 static bool entry(Parser *p) {
-    static const char *const specials[SLOT_PARAMETERS] = {"always true", "%tid.x", "%ntid.x", "%ctaid.x", "%nctaid.x"};
+    static const char *const specials[SLOT_PARAMETERS] = {
+        "always true", "%tid.x", "%ntid.x", "%ctaid.x", "%nctaid.x",
+    };
     CUfunction kernel = calloc(1, sizeof *kernel);
     kernel->next = p->kernel;
     p->kernel = kernel;
@@ -241,7 +243,8 @@ static bool entry(Parser *p) {
     NEED(accept(p, "{"));
     while (!accept(p, "}")) NEED(statement(p));
     for (int i = 0; i < kernel->length; i++)
-        if (kernel->code[i].opcode == OP_BRANCH) NEED((kernel->code[i].offset = find_label(p, p->branch_targets[i])) >= 0);
+        if (kernel->code[i].opcode == OP_BRANCH)
+            NEED((kernel->code[i].offset = find_label(p, p->branch_targets[i])) >= 0);
     return true;
 }
 
