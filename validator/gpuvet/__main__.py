@@ -1,0 +1,3 @@
+from gpuvet.cli import main
+
+main()

@@ -1,0 +1,46 @@
+"""The result codes of libcuda (cuda.h) and NVML (nvml.h) on which gpuvet branches."""
+
+from enum import IntEnum
+
+
+class Cuda(IntEnum):
+    OLD_STUB = -1  # what stubs return that predate code 34; programs print "Unknown error -1"
+    INVALID_VALUE = 1
+    OUT_OF_MEMORY = 2
+    STUB_LIBRARY = 34
+    INSUFFICIENT_DRIVER = 35  # from the CUDA runtime, not from libcuda
+    DEVICE_UNAVAILABLE = 46
+    NO_DEVICE = 100
+    INVALID_DEVICE = 101
+    DEVICE_NOT_LICENSED = 102
+    INVALID_IMAGE = 200
+    INVALID_CONTEXT = 201
+    NO_BINARY_FOR_GPU = 209
+    ECC_UNCORRECTABLE = 214
+    INVALID_PTX = 218
+    JIT_COMPILER_NOT_FOUND = 221
+    UNSUPPORTED_PTX_VERSION = 222
+    JIT_COMPILATION_DISABLED = 223
+    OPERATING_SYSTEM = 304
+    INVALID_HANDLE = 400
+    NOT_FOUND = 500
+    NOT_PERMITTED = 800
+    SYSTEM_NOT_READY = 802
+    SYSTEM_DRIVER_MISMATCH = 803
+    COMPAT_NOT_SUPPORTED = 804
+    MPS_CONNECTION_FAILED = 805
+    MPS_RPC_FAILURE = 806
+    MPS_SERVER_NOT_READY = 807
+    MPS_MAX_CLIENTS_REACHED = 808
+    MPS_MAX_CONNECTIONS_REACHED = 809
+
+
+class NvmlCode(IntEnum):
+    NO_PERMISSION = 4
+    NOT_FOUND = 6
+    DRIVER_NOT_LOADED = 9
+    LIBRARY_NOT_FOUND = 12
+    GPU_IS_LOST = 15
+    RESET_REQUIRED = 16
+    OPERATING_SYSTEM = 17
+    VERSION_MISMATCH = 18

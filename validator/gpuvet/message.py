@@ -1,0 +1,74 @@
+"""How a rung's report reaches the operator.
+
+The termination message is one JSON report. When the whole report does not fit, the message holds a
+shorter one with the same verdict, and `digest` identifies the line of the container's log that has it all.
+"""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from gpuvet.codec import DecodeError
+from gpuvet.facts import Facts
+from gpuvet.report import Report
+from gpuvet.text import plain
+
+# The kubelet shares 12 KiB among a pod's containers, and cuts the rest. Ours has four; this leaves room
+# for two injected sidecars.
+MESSAGE_LIMIT = 2048
+LOG_LIMIT = 512 * 1024
+
+
+def log_line(report: Report) -> str:
+    return _dumps(report.to_json())
+
+
+def termination_message(report: Report) -> str:
+    whole = log_line(report)
+    if len(whole) <= MESSAGE_LIMIT:
+        return whole
+    digest = {"digest": _digest(whole)}
+    messages = (_dumps(shorter.to_json() | digest) for shorter in _ever_shorter(report))
+    return next(message for message in messages if len(message) <= MESSAGE_LIMIT)
+
+
+def read_message(message: str) -> tuple[Report, str | None]:
+    """Return the report and, if it was shortened, the digest of the whole one. Raises DecodeError."""
+    data = _loads(message)
+    report = Report.from_json(data)
+    return report, str(data["digest"]) if "digest" in data else None
+
+
+def read_log(log: str, digest: str) -> Report | None:
+    """Return the whole report, if the log holds it intact."""
+    line = next((line for line in log.splitlines() if _digest(line) == digest), None)
+    return None if line is None else Report.from_json(_loads(line))
+
+
+def _ever_shorter(report: Report) -> Iterator[Report]:
+    facts = Facts(report.facts.driver_version, report.facts.cuda_version)
+    for count in range(len(report.findings), 0, -1):
+        yield Report(report.verdict, report.findings[:count], facts)
+    for limit in (500, 60):  # JSON spends up to 12 bytes on one character
+        lead = [
+            replace(f, message=plain(f.message, limit), fix=plain(f.fix, limit), evidence={})
+            for f in report.findings[:1]
+        ]
+        yield Report(report.verdict, tuple(lead), facts)
+
+
+def _dumps(data: Any) -> str:
+    return json.dumps(data, separators=(",", ":"))
+
+
+def _loads(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise DecodeError(f"it is not whole JSON ({error})") from None
+
+
+def _digest(line: str) -> str:
+    return hashlib.sha256(line.encode(errors="replace")).hexdigest()[:16]

@@ -1,0 +1,1 @@
+"""Everything that touches the machine. Probes measure; they do not judge."""

@@ -1,0 +1,36 @@
+"""Which of the GPU's device nodes and settings this process was given."""
+
+import errno
+import os
+import re
+from pathlib import Path
+
+from gpuvet.facts import Access
+from gpuvet.probes.files import children
+from gpuvet.probes.isolate import Watch
+
+_NODE = re.compile(r"nvidia(ctl|-uvm|[0-9]+)|dxg")
+# Opening /dev/nvidiaN wakes the GPU, which can take seconds. These two are enough to see a denial.
+_CHEAP_TO_OPEN = ("nvidiactl", "nvidia-uvm")
+
+
+def read_access(root: Path, all_gpus_requested: bool, watch: Watch) -> Access:
+    nodes = [path for path in children(root / "dev") if _NODE.fullmatch(path.name)]
+    return Access(
+        device_nodes=tuple(f"/dev/{node.name}" for node in nodes),
+        denied_nodes=tuple(f"/dev/{node.name}" for node in nodes if _is_denied(node, watch)),
+        all_gpus_requested=all_gpus_requested,
+        cuda_visible_devices=os.environ.get("CUDA_VISIBLE_DEVICES"),
+        driver_capabilities=os.environ.get("NVIDIA_DRIVER_CAPABILITIES"),
+    )
+
+
+def _is_denied(node: Path, watch: Watch) -> bool:
+    if node.name not in _CHEAP_TO_OPEN:
+        return not os.access(node, os.R_OK | os.W_OK)
+    try:
+        with watch(f"open(/dev/{node.name})"):
+            os.close(os.open(node, os.O_RDWR))
+    except OSError as error:
+        return error.errno in (errno.EACCES, errno.EPERM)
+    return False

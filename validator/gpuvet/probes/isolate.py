@@ -1,0 +1,162 @@
+"""Runs probes in child processes, because driver calls hang, crash and print to stdout.
+
+Children are forked, not spawned: that saves an interpreter start per GPU. It is safe because the parent
+has one thread and never loads a driver library itself.
+"""
+
+import contextlib
+import math
+import mmap
+import os
+import pickle
+import selectors
+import signal
+import struct
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Generic, NoReturn, TypeVar
+
+from gpuvet.facts import Mishap, Trouble
+from gpuvet.text import plain
+
+T = TypeVar("T")
+
+AT_ONCE = 8  # each CUDA context takes a few hundred MiB of host memory
+_REAP_SECONDS = 1.0  # a process stuck inside the kernel driver ignores SIGKILL, so never wait for good
+_SLOT = struct.Struct("d64s")
+
+
+class Watch:
+    """Memory shared with the parent that says which driver call the child is in, and since when."""
+
+    def __init__(self) -> None:
+        self._memory = mmap.mmap(-1, _SLOT.size)
+
+    @contextlib.contextmanager
+    def __call__(self, call: str) -> Iterator[None]:
+        _SLOT.pack_into(self._memory, 0, time.monotonic(), call.encode())
+        try:
+            yield
+        finally:
+            _SLOT.pack_into(self._memory, 0, 0, b"")
+
+    def current(self) -> tuple[str | None, float]:
+        since, call = _SLOT.unpack_from(self._memory)
+        return call.rstrip(b"\0").decode(errors="replace") or None, time.monotonic() - since
+
+
+class Probe(Generic[T]):
+    """One job for one child. `result` holds its answer once `run` returns."""
+
+    def __init__(self, job: Callable[[Watch], T]) -> None:
+        self.result: T | Trouble = Trouble(
+            Mishap.SLOW, f"not started, since {AT_ONCE} others ran out of time"
+        )
+        self.pid = self.pipe = -1
+        self.ends_at = math.inf
+        self._job = job
+        self._watch = Watch()
+        self._received = bytearray()
+
+    def start(self, timeout: float) -> None:
+        self.pipe, child_end = os.pipe()
+        self.ends_at = time.monotonic() + timeout
+        self.pid = os.fork()
+        if self.pid == 0:
+            self._be_child(child_end, timeout)
+        os.close(child_end)
+
+    def _be_child(self, pipe: int, timeout: float) -> NoReturn:
+        try:
+            # Ends the child even if the parent is killed first.
+            signal.signal(signal.SIGALRM, signal.SIG_DFL)
+            signal.alarm(math.ceil(timeout) + 5)
+            null = os.open(os.devnull, os.O_RDWR)
+            for stream in (0, 1, 2):
+                os.dup2(null, stream)
+            answer: T | Trouble
+            try:
+                answer = self._job(self._watch)
+            except Exception as error:
+                answer = Trouble(Mishap.CRASHED, plain(f"{type(error).__name__}: {error}", 300))
+            with os.fdopen(pipe, "wb") as out:
+                pickle.dump(answer, out)
+        finally:
+            os._exit(0)
+
+    def receive(self) -> bool:
+        """Read what the child sent, and say whether it has finished."""
+        chunk = os.read(self.pipe, 1 << 16)
+        self._received += chunk
+        if chunk:
+            return False
+        status = self._reap()
+        try:
+            self.result = pickle.loads(self._received)
+        except (EOFError, pickle.UnpicklingError):
+            self.result = Trouble(Mishap.CRASHED, _ending(status), self._watch.current()[0])
+        return True
+
+    def give_up(self, timeout: float) -> None:
+        call, seconds = self._watch.current()
+        # On a starved CPU time runs out in whichever call comes last, and that call is not to blame.
+        if call and seconds >= timeout / 2:
+            self.result = Trouble(Mishap.HUNG, f"did not return within {seconds:.0f} s", call)
+        else:
+            self.result = Trouble(Mishap.SLOW, f"did not finish within {timeout:g} s")
+        os.kill(self.pid, signal.SIGKILL)
+        self._reap()
+
+    def _reap(self) -> int | None:
+        give_up_at = time.monotonic() + _REAP_SECONDS
+        while time.monotonic() < give_up_at:
+            pid, status = os.waitpid(self.pid, os.WNOHANG)
+            if pid:
+                return os.waitstatus_to_exitcode(status)
+            time.sleep(0.001)
+        return None
+
+
+def _ending(status: int | None) -> str:
+    if status is not None and status < 0:
+        return f"died of signal {-status} ({signal.strsignal(-status)})"
+    return "ended without an answer" + ("" if status is None else f" (exit code {status})")
+
+
+def run(probes: Sequence[Probe[Any]], timeout: float) -> None:
+    """Run the probes, a few at once, giving each `timeout` seconds."""
+    # An ignored SIGCHLD, inherited from whoever started us, would hide how a child ended.
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    waiting, expired = deque(probes), 0
+    running: set[Probe[Any]] = set()
+    with selectors.DefaultSelector() as selector:
+
+        def drop(probe: Probe[Any]) -> None:
+            running.remove(probe)
+            selector.unregister(probe.pipe)
+            os.close(probe.pipe)
+
+        try:
+            while True:
+                # A child that ran out of time keeps its place: it may still be stuck in the driver.
+                while waiting and len(running) + expired < AT_ONCE:
+                    probe = waiting.popleft()
+                    probe.start(timeout)
+                    running.add(probe)
+                    selector.register(probe.pipe, selectors.EVENT_READ, probe)
+                if not running:
+                    return
+                first = min(running, key=lambda p: p.ends_at)
+                ready = selector.select(max(0, first.ends_at - time.monotonic()))
+                for key, _ in ready:
+                    if key.data.receive():
+                        drop(key.data)
+                if not ready and first.ends_at <= time.monotonic():
+                    first.give_up(timeout)
+                    drop(first)
+                    expired += 1
+        finally:
+            for probe in running:
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(probe.pid, signal.SIGKILL)

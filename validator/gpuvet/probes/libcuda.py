@@ -1,0 +1,53 @@
+"""Which libcuda really loads, and whether CUDA starts with it. Each function runs in a child process.
+
+Each name needs a child of its own: a stub loaded as libcuda.so would answer to libcuda.so.1 as well.
+"""
+
+import ctypes
+import os
+
+from gpuvet.facts import CudaDevice, CudaInit, Library
+from gpuvet.probes.cuda import RUNTIME_NAME, CudaError, Driver
+from gpuvet.probes.isolate import Watch
+from gpuvet.probes.loader import Loader
+from gpuvet.text import plain
+
+
+def identify(name: str, watch: Watch) -> Library:
+    try:
+        driver = Driver(name, watch)
+    except OSError as error:
+        return Library(name, load_error=plain(str(error), 300))
+    file = Loader(os.environ).explain(name, os.fsdecode(driver.path()))
+    if not (driver.has("cuInit") and driver.has("cuDriverGetVersion")):
+        return Library(name, file, load_error=f"{file.real_path} lacks CUDA's functions")
+    level = ctypes.c_int()
+    result = driver.status("cuDriverGetVersion", ctypes.byref(level))
+    return Library(name, file, cuda_level=None if result else level.value or None, version_result=result)
+
+
+def initialise(watch: Watch) -> CudaInit:
+    """Start CUDA and list its devices. This makes no context, so it is safe on a busy GPU."""
+    try:
+        driver = Driver(RUNTIME_NAME, watch)
+    except OSError:
+        return CudaInit()  # `identify` has the cause
+    if not driver.has("cuInit"):
+        return CudaInit()
+    try:
+        driver.call("cuInit", 0)
+        count = driver.get(ctypes.c_int, "cuDeviceGetCount").value
+        return CudaInit(tuple(_device(driver, ordinal) for ordinal in range(count)))
+    except CudaError as failure:
+        return CudaInit(error=failure.error)
+
+
+def _device(driver: Driver, ordinal: int) -> CudaDevice:
+    device = driver.get(ctypes.c_int, "cuDeviceGet", ordinal)
+    name = driver.get(ctypes.c_char * 256, "cuDeviceGetName", 256, device).value
+    parent = own = bytes(driver.get(ctypes.c_ubyte * 16, "cuDeviceGetUuid", device))
+    if driver.has("cuDeviceGetUuid_v2"):  # for a MIG instance, only this one gives its own UUID
+        own = bytes(driver.get(ctypes.c_ubyte * 16, "cuDeviceGetUuid_v2", device))
+    h = own.hex()
+    uuid = f"{'GPU' if own == parent else 'MIG'}-{h[:8]}-{h[8:12]}-{h[12:16]}-{h[16:20]}-{h[20:]}"
+    return CudaDevice(uuid, name.decode(errors="replace"))

@@ -1,0 +1,124 @@
+"""Why glibc's loader finds a library where it does. Reads files only; loads nothing."""
+
+import glob
+import mmap
+import os
+import platform
+import re
+import struct
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from gpuvet.facts import Candidate
+from gpuvet.probes.files import exists, read_text
+from gpuvet.versions import DRIVER_VERSION
+
+_TRIPLET = f"{platform.machine()}-linux-gnu"
+_DEFAULT_FOLDERS = (f"/lib/{_TRIPLET}", f"/usr/lib/{_TRIPLET}", "/lib64", "/usr/lib64", "/lib", "/usr/lib")
+# Where GKE, the GPU Operator, WSL and NixOS put the driver.
+_DRIVER_FOLDERS = (
+    "/usr/local/nvidia/lib64",
+    "/home/kubernetes/bin/nvidia/lib64",
+    f"/run/nvidia/driver/usr/lib/{_TRIPLET}",
+    "/run/nvidia/driver/usr/lib64",
+    "/usr/lib/wsl/lib",
+    "/run/opengl-driver/lib",
+)
+_CACHE_MAGIC = b"glibc-ld.so.cache1.1"
+_CACHE_HEADER, _CACHE_ENTRY = struct.Struct("=20sI24x"), struct.Struct("=iII12x")
+_CACHE_ABI_MASK = 0xFF00  # zero for 32-bit x86 libraries, which driver packages install too
+_INCLUDE_DEPTH = 8
+
+
+class Loader:
+    def __init__(self, environ: Mapping[str, str], etc: Path = Path("/etc")) -> None:
+        self._environ = environ
+        self._etc = etc
+
+    def candidates(self, name: str) -> tuple[Candidate, ...]:
+        """Return each file that could answer to `name`, in the loader's search order."""
+        found: dict[str, Candidate] = {}
+        for path, through in self._search(name):
+            if exists(Path(path)):
+                candidate = describe(path, through)
+                found.setdefault(candidate.real_path, candidate)
+        return tuple(found.values())
+
+    def explain(self, name: str, path: str) -> Candidate:
+        """Describe the file that the loader really picked for `name`."""
+        sources = (through for seen, through in self._search(name) if Path(seen) == Path(path))
+        return describe(path, next(sources, "the program's own RPATH, or a path built into the loader"))
+
+    def _search(self, name: str) -> Iterator[tuple[str, str]]:
+        preloads = {"LD_PRELOAD": self._environ.get("LD_PRELOAD", "")}
+        preloads[str(self._etc / "ld.so.preload")] = read_text(self._etc / "ld.so.preload")
+        for source, entries in preloads.items():
+            for entry in re.split(r"[\s:]+", entries):
+                if "/" in entry and Path(entry).name.startswith("libcuda.so"):
+                    yield entry, source
+        if folders := self._environ.get("LD_LIBRARY_PATH"):
+            for folder in re.split("[:;]", folders):  # an empty entry means the current folder
+                yield str(Path(folder, name)), "LD_LIBRARY_PATH"
+        for path in self._cached(name):
+            yield path, self._conf_behind(Path(path).parent)
+        for folder in _DEFAULT_FOLDERS:
+            yield f"{folder}/{name}", "the loader's default folders"
+
+    def _cached(self, name: str) -> list[str]:
+        try:
+            cache = (self._etc / "ld.so.cache").read_bytes()
+            cache = cache[cache.index(_CACHE_MAGIC) :]  # before glibc 2.32 an older table comes first
+            _, count = _CACHE_HEADER.unpack_from(cache)
+            table = cache[_CACHE_HEADER.size : _CACHE_HEADER.size + count * _CACHE_ENTRY.size]
+            return [
+                os.fsdecode(cache[path : cache.index(b"\0", path)])
+                for flags, key, path in _CACHE_ENTRY.iter_unpack(table)
+                if flags & _CACHE_ABI_MASK and cache.startswith(name.encode() + b"\0", key)
+            ]
+        except (OSError, ValueError, struct.error):
+            return []
+
+    def _conf_behind(self, folder: Path) -> str:
+        real = os.path.realpath(folder)
+        confs = (conf for listed, conf in _configured(self._etc / "ld.so.conf") if listed == real)
+        return str(next(confs, self._etc / "ld.so.cache"))
+
+
+def _configured(conf: Path, above: tuple[Path, ...] = ()) -> Iterator[tuple[str, Path]]:
+    """Yield each folder that ld.so.conf lists, with the file that lists it."""
+    if conf in above or len(above) > _INCLUDE_DEPTH:
+        return
+    for line in read_text(conf).splitlines():
+        match line.partition("#")[0].replace("\0", "").split():
+            case ["include", *patterns]:
+                for pattern in patterns:
+                    for included in sorted(glob.glob(str(conf.parent / pattern))):  # noqa: PTH207
+                        yield from _configured(Path(included), (*above, conf))
+            case [_, *_] as words:
+                yield os.path.realpath(" ".join(words)), conf
+
+
+def off_path(name: str) -> tuple[Candidate, ...]:
+    """Look where platforms are known to put the driver without telling the loader."""
+    paths = (f"{folder}/{name}" for folder in _DRIVER_FOLDERS)
+    return tuple(describe(path, None) for path in paths if exists(Path(path)))
+
+
+def describe(path: str, found_through: str | None) -> Candidate:
+    real = os.path.realpath(path)
+    return Candidate(path, real, found_through, _driver_version(Path(real)))
+
+
+def _driver_version(library: Path) -> str | None:
+    if named := re.fullmatch(rf"libcuda\.so\.({DRIVER_VERSION})", library.name):
+        return named[1]
+    # libcuda holds the versions of other drivers too; the one in this file name is its own.
+    marker = rf"nvidia-application-profiles-({DRIVER_VERSION})-rc".encode()
+    try:
+        if not library.is_file():
+            return None
+        with library.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+            found = re.search(marker, data)
+            return found[1].decode() if found else None
+    except (OSError, ValueError):  # mmap refuses an empty file
+        return None

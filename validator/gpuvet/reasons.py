@@ -1,0 +1,292 @@
+"""The catalogue: every reason, its verdict and its usual fix. docs/reasons.md is generated from it."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class Verdict(StrEnum):
+    PASSED = "Passed"
+    FAILED = "Failed"
+    UNKNOWN = "Unknown"
+
+
+class Reason(StrEnum):
+    """In order of depth: when several apply, the earlier one is the likelier root cause."""
+
+    NO_GPU_FOUND = "NoGpuFound"
+    NOUVEAU_LOADED = "NouveauLoaded"
+    DRIVER_NOT_LOADED = "DriverNotLoaded"
+    DRIVER_LIBRARY_MISMATCH = "DriverLibraryMismatch"
+    GPU_LOST = "GpuLost"
+    GPU_COUNT_MISMATCH = "GpuCountMismatch"
+    UVM_UNAVAILABLE = "UvmUnavailable"
+    FABRIC_NOT_READY = "FabricNotReady"
+    MIG_NO_INSTANCES = "MigNoInstances"
+    ECC_UNCORRECTABLE = "EccUncorrectable"
+    GPU_RESET_REQUIRED = "GpuResetRequired"
+    VGPU_UNLICENSED = "VgpuUnlicensed"
+    DRIVER_HUNG = "DriverHung"
+    RUNTIME_NOT_CONFIGURED = "RuntimeNotConfigured"
+    STALE_CDI_SPEC = "StaleCdiSpec"
+    GPU_NOT_INJECTED = "GpuNotInjected"
+    COMPUTE_NOT_INJECTED = "ComputeNotInjected"
+    DEVICE_ACCESS_DENIED = "DeviceAccessDenied"
+    DEVICES_HIDDEN = "DevicesHidden"
+    LIBCUDA_NOT_FOUND = "LibcudaNotFound"
+    LIBCUDA_OFF_LOADER_PATH = "LibcudaOffLoaderPath"
+    BROKEN_LIBCUDA = "BrokenLibcuda"
+    STUB_LIBCUDA = "StubLibcuda"
+    FORWARD_COMPAT_UNSUPPORTED = "ForwardCompatUnsupported"
+    COMPAT_LIBCUDA_MISMATCH = "CompatLibcudaMismatch"
+    WRONG_RESULT = "WrongResult"
+    COMPUTE_FAILED = "ComputeFailed"
+    GPUS_NOT_ADVERTISED = "GpusNotAdvertised"
+    LABEL_MISMATCH = "LabelMismatch"
+    CUPY_FAILED = "CupyFailed"
+    CUPY_SKIPPED = "CupySkipped"
+    STALE = "Stale"
+    IMAGE_PULL_FAILED = "ImagePullFailed"
+    POD_NOT_STARTED = "PodNotStarted"
+    TIMEOUT = "Timeout"
+    VALIDATOR_ERROR = "ValidatorError"
+    GPU_BUSY = "GpuBusy"
+
+
+@dataclass(frozen=True)
+class Entry:
+    layer: str
+    verdict: Verdict
+    meaning: str
+    fix: str
+
+
+_KERNEL, _CONTAINER, _LIBCUDA = "Kernel and GPU", "Container", "libcuda"
+_COMPUTE, _CLUSTER, _NO_VERDICT = "Compute", "Cluster", "No verdict"
+
+CATALOGUE: dict[Reason, Entry] = {
+    Reason.NO_GPU_FOUND: Entry(
+        _KERNEL,
+        Verdict.FAILED,
+        "The machine has no NVIDIA GPU that CUDA could use.",
+        "If it should have one, check the instance type, the passthrough settings and the card's seating.",
+    ),
+    Reason.NOUVEAU_LOADED: Entry(
+        _KERNEL,
+        Verdict.FAILED,
+        "The nouveau driver holds the GPU, so NVIDIA's driver cannot.",
+        "Blacklist nouveau, rebuild the initramfs, install NVIDIA's driver and reboot.",
+    ),
+    Reason.DRIVER_NOT_LOADED: Entry(
+        _KERNEL,
+        Verdict.FAILED,
+        "A GPU is present, but the nvidia kernel module is not loaded.",
+        "Install the NVIDIA driver, or run `modprobe nvidia` and read `dmesg` for why it is refused.",
+    ),
+    Reason.DRIVER_LIBRARY_MISMATCH: Entry(
+        _KERNEL,
+        Verdict.FAILED,
+        "The driver's libraries and its loaded kernel module are of different versions.",
+        "Reboot to finish the driver upgrade. If that does not help, reinstall the driver from one source.",
+    ),
+    Reason.GPU_LOST: Entry(
+        _KERNEL,
+        Verdict.FAILED,
+        "A GPU fell off the bus or stopped answering.",
+        "Drain and power-cycle the machine. If it happens again, check power, cooling and seating.",
+    ),
+    Reason.GPU_COUNT_MISMATCH: Entry(
+        _KERNEL,
+        Verdict.FAILED,
+        "All GPUs were asked for, and the driver offers fewer than the PCI bus shows.",
+        "Read the NVRM lines in `dmesg` for the missing address, then reboot or replace the card.",
+    ),
+    Reason.UVM_UNAVAILABLE: Entry(
+        _KERNEL,
+        Verdict.FAILED,
+        "CUDA cannot start without the nvidia_uvm module and /dev/nvidia-uvm.",
+        "Run `nvidia-modprobe -u -c 0` on the host, now and at each boot, and restart GPU containers.",
+    ),
+    Reason.FABRIC_NOT_READY: Entry(
+        _KERNEL,
+        Verdict.FAILED,
+        "CUDA error 802: a daemon that the GPUs need, usually Fabric Manager, is not running.",
+        "Install and start nvidia-fabricmanager at exactly the driver's version.",
+    ),
+    Reason.MIG_NO_INSTANCES: Entry(
+        _KERNEL,
+        Verdict.FAILED,
+        "A GPU has MIG on and no instance, so nothing can run on it.",
+        "Create MIG instances on it, or turn MIG off with `nvidia-smi -i INDEX -mig 0`.",
+    ),
+    Reason.ECC_UNCORRECTABLE: Entry(
+        _KERNEL,
+        Verdict.FAILED,
+        "A CUDA call met an uncorrectable memory error.",
+        "Drain the machine and reset the GPU. If it happens again, replace the card.",
+    ),
+    Reason.GPU_RESET_REQUIRED: Entry(
+        _KERNEL,
+        Verdict.FAILED,
+        "The driver will not use a GPU until it is reset.",
+        "Drain the machine, then run `nvidia-smi --gpu-reset -i INDEX` or reboot.",
+    ),
+    Reason.VGPU_UNLICENSED: Entry(
+        _KERNEL,
+        Verdict.FAILED,
+        "CUDA error 102: the virtual GPU has no licence.",
+        "Check that nvidia-gridd runs and reaches its licence server.",
+    ),
+    Reason.DRIVER_HUNG: Entry(
+        _KERNEL,
+        Verdict.FAILED,
+        "A driver call did not return in two runs in a row on one boot.",
+        "Read `dmesg` for Xid errors, then drain and reboot the node.",
+    ),
+    Reason.RUNTIME_NOT_CONFIGURED: Entry(
+        _CONTAINER,
+        Verdict.FAILED,
+        "The container runtime lacks NVIDIA's handler or CDI devices.",
+        "Install the NVIDIA Container Toolkit, run `nvidia-ctk runtime configure` and restart the runtime.",
+    ),
+    Reason.STALE_CDI_SPEC: Entry(
+        _CONTAINER,
+        Verdict.FAILED,
+        "The container runtime tries to mount files of a driver that is no longer installed.",
+        "Write the CDI specification again with `nvidia-ctk cdi generate`.",
+    ),
+    Reason.GPU_NOT_INJECTED: Entry(
+        _CONTAINER,
+        Verdict.FAILED,
+        "The host has a driver, but this container was given no GPU.",
+        "Start the container with NVIDIA's runtime: `--gpus all`, a CDI device or the nvidia RuntimeClass.",
+    ),
+    Reason.COMPUTE_NOT_INJECTED: Entry(
+        _CONTAINER,
+        Verdict.FAILED,
+        "The container was given NVML but not libcuda, so nvidia-smi works and CUDA does not.",
+        "Add `compute` to NVIDIA_DRIVER_CAPABILITIES.",
+    ),
+    Reason.DEVICE_ACCESS_DENIED: Entry(
+        _CONTAINER,
+        Verdict.FAILED,
+        "The GPU's device nodes exist, but this process may not open them.",
+        "Join the group that owns /dev/nvidia*. If the mode allows access, check device cgroups and SELinux.",
+    ),
+    Reason.DEVICES_HIDDEN: Entry(
+        _CONTAINER,
+        Verdict.FAILED,
+        "CUDA_VISIBLE_DEVICES hides every GPU.",
+        "Unset CUDA_VISIBLE_DEVICES. In a container, GPUs are numbered from 0 whatever their host index.",
+    ),
+    Reason.LIBCUDA_NOT_FOUND: Entry(
+        _LIBCUDA,
+        Verdict.FAILED,
+        "There is no libcuda.so.1.",
+        "Install the driver's compute libraries on the host, at the kernel module's version.",
+    ),
+    Reason.LIBCUDA_OFF_LOADER_PATH: Entry(
+        _LIBCUDA,
+        Verdict.FAILED,
+        "libcuda.so.1 is on disk in a folder that the loader does not search.",
+        "Add that folder to LD_LIBRARY_PATH.",
+    ),
+    Reason.BROKEN_LIBCUDA: Entry(
+        _LIBCUDA,
+        Verdict.FAILED,
+        "A libcuda.so.1 is on the loader's path but cannot be loaded.",
+        "Remove the file if an image left it there, else reinstall the driver, and run `ldconfig`.",
+    ),
+    Reason.STUB_LIBCUDA: Entry(
+        _LIBCUDA,
+        Verdict.FAILED,
+        "The toolkit's link-time stub loads in place of the driver. Programs report error 34 or "
+        '"Unknown error -1". Only a warning when libcuda.so is the stub and libcuda.so.1 is real.',
+        "Take the stub off the loader path; it is for linking only.",
+    ),
+    Reason.FORWARD_COMPAT_UNSUPPORTED: Entry(
+        _LIBCUDA,
+        Verdict.FAILED,
+        "CUDA error 804: a forward-compatibility libcuda loads on a GPU that does not support it.",
+        "Take the compat folder off the loader path, or upgrade the driver to that library's version.",
+    ),
+    Reason.COMPAT_LIBCUDA_MISMATCH: Entry(
+        _LIBCUDA,
+        Verdict.FAILED,
+        "CUDA error 803: a forward-compatibility libcuda loads over a driver that it does not fit.",
+        "Take the compat folder off the loader path, so that the driver's own libcuda loads.",
+    ),
+    Reason.WRONG_RESULT: Entry(
+        _COMPUTE,
+        Verdict.FAILED,
+        "A GPU ran vectorAdd and returned wrong numbers.",
+        "Take the GPU out of service, run `dcgmi diag -r 3` on it, and distrust its recent results.",
+    ),
+    Reason.COMPUTE_FAILED: Entry(
+        _COMPUTE,
+        Verdict.FAILED,
+        "A CUDA call failed, and no more exact reason fits.",
+        "Read `dmesg` for Xid errors, then reset the GPU or reboot.",
+    ),
+    Reason.CUPY_FAILED: Entry(
+        _COMPUTE,
+        Verdict.PASSED,
+        "The driver API works, but cupy raised an error or gave no answer.",
+        "If CUDA applications fail here too, start from this error.",
+    ),
+    Reason.CUPY_SKIPPED: Entry(
+        _COMPUTE,
+        Verdict.PASSED,
+        "cupy is not installed, or is built for a newer CUDA than the driver supports.",
+        "Nothing to fix: the driver API check decides the verdict.",
+    ),
+    Reason.GPUS_NOT_ADVERTISED: Entry(
+        _CLUSTER,
+        Verdict.FAILED,
+        "The node used to advertise GPUs and has stopped, so no pod can get one.",
+        "Check the NVIDIA device plugin on the node. If this is intended, delete the node's GpuNodeReport.",
+    ),
+    Reason.LABEL_MISMATCH: Entry(
+        _CLUSTER,
+        Verdict.PASSED,
+        "NVIDIA's version labels on the node differ from what was measured.",
+        "Restart or upgrade gpu-feature-discovery, or correct whatever else sets these labels. "
+        "Select on gpuvet.dev/cuda.level meanwhile.",
+    ),
+    Reason.STALE: Entry(
+        _NO_VERDICT,
+        Verdict.UNKNOWN,
+        "The node rebooted or changed its driver after the last run.",
+        "Nothing to fix: a new run follows once the node is Ready, unless the GpuValidation is suspended.",
+    ),
+    Reason.IMAGE_PULL_FAILED: Entry(
+        _NO_VERDICT,
+        Verdict.UNKNOWN,
+        "The node could not pull the validator's image.",
+        "Check the chart's image values and imagePullSecrets, and that the node reaches the registry.",
+    ),
+    Reason.POD_NOT_STARTED: Entry(
+        _NO_VERDICT,
+        Verdict.UNKNOWN,
+        "The validator pod was refused, evicted or never started.",
+        "Read the events in gpuvet's namespace, and the kubelet's log on the node.",
+    ),
+    Reason.TIMEOUT: Entry(
+        _NO_VERDICT,
+        Verdict.UNKNOWN,
+        "A driver call, a probe or the validator pod ran out of time.",
+        "Run again. If the machine is only slow, raise the timeout; otherwise read `dmesg` for Xid errors.",
+    ),
+    Reason.VALIDATOR_ERROR: Entry(
+        _NO_VERDICT,
+        Verdict.UNKNOWN,
+        "A probe crashed, or its result could not be read. This says nothing about the machine.",
+        "Run again. If it repeats, report it to gpuvet with the output of `gpuvet check -o json`.",
+    ),
+    Reason.GPU_BUSY: Entry(
+        _NO_VERDICT,
+        Verdict.UNKNOWN,
+        "A GPU is in use, so no kernel was run on it, and it has no earlier result from this boot.",
+        "Run again when the GPU is idle; the operator does so by itself. `gpuvet check --include-busy` "
+        "tests it anyway.",
+    ),
+}

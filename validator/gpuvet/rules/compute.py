@@ -1,0 +1,100 @@
+"""What the vectorAdd results mean. Like results on many GPUs make one finding."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from gpuvet.codes import Cuda
+from gpuvet.facts import CallError, Facts, Outcome, Sum
+from gpuvet.reasons import Reason
+from gpuvet.report import Check, Finding, Severity, finding
+from gpuvet.rules.errors import describe_error, reason_for
+from gpuvet.rules.trouble import describe_trouble, trouble_finding
+from gpuvet.text import some
+
+
+def compute_findings(facts: Facts) -> Iterator[Finding]:
+    results = facts.vectoradd or ()
+    for group in _alike([result for result in results if not is_busy(result, facts)]):
+        first = group[0]
+        if first.outcome is Outcome.WRONG:
+            yield _wrong(Check.VECTORADD, group)
+        elif first.error:
+            yield _failed(group, first.error, facts)
+        elif first.trouble:
+            yield trouble_finding(
+                Check.VECTORADD, f"vectorAdd on {_names(group)}", first.trouble, **_gpus(group)
+            )
+    if busy := [result for result in results if is_busy(result, facts)]:
+        why = busy[0].detail or (busy[0].error and describe_error(busy[0].error))
+        text = f"{len(busy)} of {len(results)} GPUs are busy ({why}) and not tested: {_names(busy)}."
+        yield finding(Check.VECTORADD, Reason.GPU_BUSY, text, **_gpus(busy))
+    if earlier := [result for result in results if result.earlier]:
+        text = f"{len(earlier)} of {len(results)} GPUs are busy. Their earlier results from this boot stand."
+        fix = "Nothing to fix: they are tested again when a run finds them idle."
+        yield finding(
+            Check.VECTORADD, Reason.GPU_BUSY, text, fix=fix, severity=Severity.INFO, **_gpus(earlier)
+        )
+    for group in _alike(facts.cupy or ()):
+        yield from _cupy(group, facts)
+
+
+def is_busy(result: Sum, facts: Facts) -> bool:
+    """Say whether a workload kept the kernel off this GPU, as seen beforehand or on trying."""
+    if result.error:
+        return reason_for(result.error) is Reason.GPU_BUSY and not _is_prohibited(result, facts)
+    return result.outcome is Outcome.BUSY
+
+
+def _is_prohibited(result: Sum, facts: Facts) -> bool:
+    return any(gpu.uuid == result.gpu.uuid and gpu.compute_mode == "prohibited" for gpu in facts.gpus)
+
+
+def _alike(results: Sequence[Sum]) -> list[list[Sum]]:
+    groups: dict[object, list[Sum]] = {}
+    for r in results:
+        groups.setdefault((r.outcome, r.error, r.trouble and (r.trouble.kind, r.trouble.call)), []).append(r)
+    return list(groups.values())
+
+
+def _names(group: Sequence[Sum]) -> str:
+    return some([f"GPU {r.gpu.index} ({r.gpu.name}, {r.gpu.uuid})" for r in group], 3)
+
+
+def _gpus(group: Sequence[Sum]) -> dict[str, Any]:
+    return {"gpus": [{"index": r.gpu.index, "uuid": r.gpu.uuid} for r in group]}
+
+
+def _wrong(check: Check, group: Sequence[Sum]) -> Finding:
+    text = f"{_names(group)} returned wrong numbers."
+    if m := group[0].mismatch:
+        text += f" Element {m.first_index} is {m.got}, not {m.expected}; wrong elements: {m.count}."
+    return finding(check, Reason.WRONG_RESULT, text, mismatch=group[0].mismatch, **_gpus(group))
+
+
+def _failed(group: Sequence[Sum], error: CallError, facts: Facts) -> Finding:
+    reason, fix = reason_for(error), None
+    text = f"On {_names(group)}, {describe_error(error)}."
+    if _is_prohibited(group[0], facts):
+        reason, fix = Reason.COMPUTE_FAILED, "Run `nvidia-smi -i INDEX -c DEFAULT`."
+        text += " Its compute mode is Prohibited."
+    elif error.code == Cuda.NO_DEVICE and group[0].gpu.uuid.startswith("MIG-"):
+        reason, fix = Reason.DEVICE_ACCESS_DENIED, "Give this process access to /dev/nvidia-caps."
+    return finding(Check.VECTORADD, reason, text, fix=fix, cudaError=error.code, **_gpus(group))
+
+
+def _cupy(group: Sequence[Sum], facts: Facts) -> Iterator[Finding]:
+    """The driver API has passed on these GPUs, so only wrong numbers count against them."""
+    first = group[0]
+    if first.outcome is Outcome.WRONG:
+        yield _wrong(Check.CUPY, group)
+    elif first.outcome is Outcome.SKIPPED:
+        text = f"The cupy check was skipped: {first.detail}."
+        yield finding(
+            Check.CUPY, Reason.CUPY_SKIPPED, text, severity=Severity.INFO, cudaVersion=facts.cuda_version
+        )
+    elif first.error:
+        text = f"On {_names(group)}, {describe_error(first.error)}."
+        yield finding(Check.CUPY, Reason.CUPY_FAILED, text, cudaError=first.error.code, **_gpus(group))
+    elif first.trouble:
+        text = describe_trouble(f"cupy on {_names(group)}", first.trouble)
+        yield finding(Check.CUPY, Reason.CUPY_FAILED, text, **_gpus(group))

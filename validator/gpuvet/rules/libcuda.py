@@ -1,0 +1,139 @@
+"""Does the right libcuda load? If it does and CUDA still will not start, `startup` finds the cause."""
+
+from collections.abc import Iterator
+from pathlib import PurePosixPath
+from typing import Any
+
+from gpuvet.codes import Cuda
+from gpuvet.facts import CallError, Candidate, Facts, Libcuda, Library, LibraryKind
+from gpuvet.reasons import Reason
+from gpuvet.report import Check, Finding, Severity, finding
+from gpuvet.rules.errors import describe_error
+from gpuvet.rules.gpus import gpu_findings
+from gpuvet.rules.kernel import kernel_findings
+from gpuvet.rules.startup import missing_libcuda, startup_failure
+from gpuvet.rules.trouble import trouble_finding
+from gpuvet.text import some
+from gpuvet.versions import numbers
+
+_WRONG_VERSION = (Cuda.SYSTEM_DRIVER_MISMATCH, Cuda.COMPAT_NOT_SUPPORTED)
+
+
+def libcuda_findings(facts: Facts) -> Iterator[Finding]:
+    libcuda = facts.libcuda
+    if libcuda is None:
+        return
+    runtime, link, error = libcuda.runtime, libcuda.link, libcuda.init.error
+    if runtime.file and runtime.kind is LibraryKind.STUB:
+        yield _stub(runtime, runtime.file, "Every CUDA call fails", Severity.ERROR)
+        return
+    if link.file and link.kind is LibraryKind.STUB:
+        yield _stub(link, link.file, "CUDA fails in programs that open that name", Severity.WARNING)
+    if trouble := libcuda.init.trouble or runtime.trouble:
+        yield trouble_finding(Check.LIBCUDA, "The libcuda probe", trouble)
+        return
+    # A fault further down explains a failure here, and saying it twice would hide the cause.
+    deeper = {
+        f.reason for f in (*kernel_findings(facts), *gpu_findings(facts)) if f.severity is Severity.ERROR
+    }
+    if runtime.load_error and (runtime.file or libcuda.candidates):
+        yield _broken(libcuda)
+    elif error and error.code in _WRONG_VERSION and runtime.file and runtime.kind is LibraryKind.COMPAT:
+        yield _compat(facts, runtime, runtime.file, error)
+    elif deeper or facts.cuda_starts:
+        return
+    elif runtime.load_error:
+        yield missing_libcuda(facts, libcuda)
+    elif error and error.code in _WRONG_VERSION and runtime.file:
+        yield _half_upgraded(facts, runtime, runtime.file, error)
+    else:
+        yield startup_failure(facts, error)
+
+
+def _evidence(library: Library, file: Candidate) -> dict[str, Any]:
+    return {
+        "name": library.name,
+        "path": file.real_path,
+        "kind": library.kind,
+        "libcudaVersion": file.version,
+        "foundThrough": file.found_through,
+    }
+
+
+def _off_the_path(file: Candidate) -> str:
+    """Say how to stop the loader from picking this file."""
+    folder, through = PurePosixPath(file.path).parent, file.found_through or ""
+    if "preload" in through.lower():
+        return f"Remove {file.path} from {through}"
+    if through == "LD_LIBRARY_PATH":
+        return f"Take {folder} out of LD_LIBRARY_PATH"
+    # A folder such as /usr/lib must stay on the path, so there the file itself has to go.
+    if through.endswith(".conf") and any(word in folder.name for word in ("compat", "stubs")):
+        return f"Take {folder} out of {through} and run `ldconfig`"
+    return f"Remove {file.path} and run `ldconfig`"
+
+
+def _stub(library: Library, file: Candidate, effect: str, severity: Severity) -> Finding:
+    return finding(
+        Check.LIBCUDA,
+        Reason.STUB_LIBCUDA,
+        f"{library.name} resolves to {file.real_path}, the toolkit's link-time stub and not the driver. "
+        f'{effect}, with error 34 or "Unknown error -1".',
+        fix=f"{_off_the_path(file)}. The stub is for linking only.",
+        severity=severity,
+        cudaError=library.version_result,
+        **_evidence(library, file),
+    )
+
+
+def _broken(libcuda: Libcuda) -> Finding:
+    file = libcuda.runtime.file or libcuda.candidates[0]
+    return finding(
+        Check.LIBCUDA,
+        Reason.BROKEN_LIBCUDA,
+        f"{file.path} is on the loader's path but cannot be used: {libcuda.runtime.load_error}.",
+        **_evidence(libcuda.runtime, file),
+    )
+
+
+def _compat(facts: Facts, library: Library, file: Candidate, error: CallError) -> Finding:
+    driver = facts.driver_version
+    situation = (
+        f"{library.name} resolves to {file.real_path}, a forward-compatibility library, "
+        f"over kernel driver {driver}."
+    )
+    upgrade = f", or upgrade the driver to {file.version or 'the version of that library'}."
+    models = sorted({gpu.name for gpu in facts.gpus if gpu.name})
+    if error.code == Cuda.COMPAT_NOT_SUPPORTED:
+        reason = Reason.FORWARD_COMPAT_UNSUPPORTED
+        who = (
+            models[0] if len(models) == 1 else f"One of these GPUs ({some(models)})" if models else "This GPU"
+        )
+        cause = f"{who} does not support forward compatibility"
+    else:
+        reason = Reason.COMPAT_LIBCUDA_MISMATCH
+        ours, theirs = numbers(file.version or ""), numbers(driver or "")
+        cause = "That library does not support this driver"
+        if ours and theirs and ours < theirs:
+            cause, upgrade = "That library is older than the driver", ". The driver's own libcuda is newer."
+    return finding(
+        Check.LIBCUDA,
+        reason,
+        f"{situation} {cause}: {describe_error(error)}.",
+        fix=_off_the_path(file) + upgrade,
+        cudaError=error.code,
+        driverVersion=driver,
+        models=models,
+        **_evidence(library, file),
+    )
+
+
+def _half_upgraded(facts: Facts, library: Library, file: Candidate, error: CallError) -> Finding:
+    return finding(
+        Check.LIBCUDA,
+        Reason.DRIVER_LIBRARY_MISMATCH,
+        f"The host's {file.real_path} does not fit driver {facts.driver_version}: {describe_error(error)}.",
+        cudaError=error.code,
+        driverVersion=facts.driver_version,
+        **_evidence(library, file),
+    )

@@ -1,0 +1,73 @@
+"""Which GPUs get the kernel, and which are too busy to be touched."""
+
+from collections.abc import Iterable
+
+from gpuvet.facts import Facts, Gpu, Load, Outcome, Sum, Target
+
+# An idle GPU or MIG instance shows a few MiB in use; a CUDA context takes a hundred or more.
+_IDLE_MIB = 256
+_IDLE_WITH_RESERVED_MIB = 1024
+# A GPU that has just woken reports utilisation with no process on it, so that alone is no workload.
+_IDLE_UTILIZATION, _SMALLEST_CONTEXT_MIB = 10, 32
+
+
+def busy_detail(load: Load) -> str | None:
+    """Say why a GPU counts as busy. Processes are no guide: NVML hides those of other containers."""
+    used = load.used_mib
+    if used is not None and used > (_IDLE_WITH_RESERVED_MIB if load.includes_reserved else _IDLE_MIB):
+        return f"{used} MiB in use"
+    if (load.utilization or 0) >= _IDLE_UTILIZATION and (used is None or used >= _SMALLEST_CONTEXT_MIB):
+        return f"{load.utilization}% utilised"
+    return None
+
+
+def can_compute(facts: Facts) -> bool:
+    """CUDA must start, and NVML must have had its chance to say which GPUs are busy."""
+    return facts.cuda_starts and not (facts.nvml and facts.nvml.trouble)
+
+
+def is_selected(gpu: Gpu, facts: Facts) -> bool:
+    """Say whether CUDA_VISIBLE_DEVICES leaves this GPU in. What it hides is not judged."""
+    if not (facts.cuda_starts and _is_restricted(facts)):
+        return True
+    return not _cuda_names(facts).keys().isdisjoint({gpu.uuid, *(m.uuid for m in gpu.mig_instances or ())})
+
+
+def targets(facts: Facts) -> dict[Target, Load]:
+    """Return each GPU or MIG instance to test, with its load.
+
+    NVML's list leads, since it has every MIG instance and GPUs that CUDA silently leaves out.
+    """
+    from_cuda = _cuda_names(facts)
+    found: dict[Target, Load] = {}
+    for gpu in facts.gpus:
+        if gpu.uuid and not gpu.error:
+            name = gpu.name or from_cuda.get(gpu.uuid, "unknown model")
+            if gpu.mig_instances is None:
+                found[Target(gpu.uuid, name, gpu.index)] = gpu.load
+            found |= {Target(mig.uuid, name, gpu.index): mig.load for mig in gpu.mig_instances or ()}
+    described = {gpu.uuid for gpu in facts.gpus if not gpu.error} | {target.uuid for target in found}
+    if _is_restricted(facts):
+        found = {target: load for target, load in found.items() if target.uuid in from_cuda}
+    for ordinal, (uuid, name) in enumerate(from_cuda.items()):
+        if uuid not in described:
+            found[Target(uuid, name, ordinal)] = Load()
+    return found
+
+
+def one_of_each_model(results: Iterable[Sum]) -> list[Target]:
+    """Pick the GPUs for cupy: the CUDA runtime differs by model, and is slow to load."""
+    models: dict[str, Target] = {}
+    for result in results:
+        if result.outcome is Outcome.VERIFIED:
+            models.setdefault(result.gpu.name, result.gpu)
+    return list(models.values())
+
+
+def _is_restricted(facts: Facts) -> bool:
+    return facts.access is not None and facts.access.cuda_visible_devices is not None
+
+
+def _cuda_names(facts: Facts) -> dict[str, str]:
+    devices = (facts.libcuda and facts.libcuda.init.devices) or ()
+    return {device.uuid: device.name for device in devices}

@@ -1,0 +1,54 @@
+"""What each init container of a validator pod runs: `python -m gpuvet.rung NAME`.
+
+It is apart from the command line so that a pod never pays for importing typer and rich.
+"""
+
+import argparse
+import json
+import sys
+from pathlib import Path
+
+from gpuvet import ladder
+from gpuvet.codec import decode, encode
+from gpuvet.facts import Facts
+from gpuvet.message import log_line, termination_message
+from gpuvet.reasons import Reason, Verdict
+from gpuvet.report import Check, Report, finding
+from gpuvet.rules import judge
+
+_RUNGS = {
+    Check.DRIVER: ladder.driver_rung,
+    Check.LIBCUDA: ladder.libcuda_rung,
+    Check.VECTORADD: ladder.vectoradd_rung,
+}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m gpuvet.rung")
+    parser.add_argument("rung", type=Check, choices=list(_RUNGS))
+    parser.add_argument("--facts", type=Path, required=True, help="file that passes facts between rungs")
+    parser.add_argument("--message", type=Path, default=Path("/dev/termination-log"))
+    parser.add_argument("--root", type=Path, default=Path("/"))
+    parser.add_argument("--timeout", type=float, default=ladder.DEFAULT_TIMEOUT)
+    args = parser.parse_args()
+    try:
+        report = _measure(args.rung, args.facts, ladder.Options(args.root, args.timeout, all_gpus=True))
+    except Exception as error:
+        sys.excepthook(type(error), error, error.__traceback__)
+        text = f"The {args.rung} rung raised {type(error).__name__}: {error}"
+        report = Report(Verdict.UNKNOWN, (finding(args.rung, Reason.VALIDATOR_ERROR, text),))
+    print(log_line(report), flush=True)
+    args.message.write_text(termination_message(report))
+    # A failing exit stops the ladder here.
+    return int(any(f.verdict is not Verdict.PASSED for f in report.findings))
+
+
+def _measure(rung: Check, store: Path, options: ladder.Options) -> Report:
+    before = Facts() if rung is Check.DRIVER else decode(Facts, json.loads(store.read_text()), "facts")
+    facts = _RUNGS[rung](before, options)
+    store.write_text(json.dumps(encode(facts)))
+    return judge(facts)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,15 @@
+"""Text from nodes, drivers and runtimes stays text: no control characters, and a bounded length."""
+
+from collections.abc import Sequence
+
+
+def plain(text: str, limit: int = 1000) -> str:
+    """Return one printable line of at most `limit` characters."""
+    line = " ".join("".join(c if c.isprintable() else " " for c in text[: limit * 4]).split())
+    return line if len(line) <= limit and len(text) <= limit * 4 else line[: limit - 3] + "..."
+
+
+def some(items: Sequence[str], limit: int = 4) -> str:
+    """List the first few items, and count the rest."""
+    rest = len(items) - limit
+    return ", ".join(items[:limit]) + (f" and {rest} more" if rest > 0 else "")
