@@ -23,8 +23,8 @@ _ASIDES = {Severity.WARNING: ("!", "!", "yellow"), Severity.INFO: ("i", "i", "cy
 
 def print_report(report: Report) -> None:
     console = Console()
-    for line in _summary(report.facts):
-        console.print(Text(plain(line)), soft_wrap=True)
+    for label, line in _summary(report.facts):
+        console.print(Text(f"{label:13} {plain(line)}"), soft_wrap=True)
     print_findings(report.findings)
     verdict = report.verdict + (f": {report.reason}" if report.reason else "")
     _heading(console, _VERDICTS[report.verdict], verdict)
@@ -54,22 +54,17 @@ def _indented(console: Console, line: str) -> None:
         console.print(Text(f"  {line}"), soft_wrap=True)
 
 
-def _summary(facts: Facts) -> Iterable[str]:
+def _summary(facts: Facts) -> Iterable[tuple[str, str]]:
     if facts.driver_version:
         flavor = facts.kernel.module_flavor if facts.kernel else None
-        parts = (
-            facts.driver_version,
-            flavor and f"{flavor} module",
-            facts.cuda_version and f"CUDA {facts.cuda_version}",
-        )
-        yield f"driver     {', '.join(filter(None, parts))}"
+        extras = (flavor and f"{flavor} module", facts.cuda_version and f"CUDA {facts.cuda_version}")
+        yield "driver", ", ".join(filter(None, (facts.driver_version, *extras)))
     if models := Counter(gpu.name or "unknown model" for gpu in facts.gpus):
-        yield f"GPUs       {', '.join(f'{count} x {name}' for name, count in models.items())}"
+        yield "GPUs", ", ".join(f"{count} x {name}" for name, count in models.items())
     for library in (facts.libcuda.runtime, facts.libcuda.link) if facts.libcuda else ():
         if file := library.file:
-            kind = library.kind or "broken"
-            yield f"libcuda    {library.name} is {file.real_path} ({kind}), through {file.found_through}"
-    for label, results in (("vectoradd", facts.vectoradd), ("cupy", facts.cupy)):
+            yield library.name, f"{file.real_path} ({library.kind or 'broken'}), through {file.found_through}"
+    for label, results in (("vectorAdd", facts.vectoradd), ("through cupy", facts.cupy)):
         if results and results[0].outcome is not Outcome.SKIPPED:
             verified = sum(result.outcome is Outcome.VERIFIED for result in results)
-            yield f"{label:10} every element right on {verified} of {len(results)} devices"
+            yield label, f"verified on {verified} of {len(results)}"

@@ -1,0 +1,96 @@
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: gpunodereports.gpuvet.dev
+spec:
+  group: gpuvet.dev
+  scope: Cluster
+  names:
+    kind: GpuNodeReport
+    listKind: GpuNodeReportList
+    plural: gpunodereports
+    singular: gpunodereport
+    shortNames: [gnr]
+    categories: [gpuvet]
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      # No status subresource: there is no spec to guard, and a new report then takes one write, not two.
+      additionalPrinterColumns:
+        - {name: Verdict, type: string, jsonPath: .status.verdict}
+        - {name: Reason, type: string, jsonPath: .status.reason}
+        - {name: Driver, type: string, jsonPath: .status.driverVersion}
+        - {name: CUDA, type: string, jsonPath: .status.cudaVersion}
+        - {name: Measured, type: date, jsonPath: .status.measuredAt}
+        - {name: Validation, type: string, priority: 1, jsonPath: .status.validation}
+        - {name: Finding, type: string, priority: 1, jsonPath: ".status.findings[0].message"}
+      schema:
+        openAPIV3Schema:
+          description: >-
+            Whether CUDA works on the node of the same name, and if not, why and what fixes it. The operator
+            writes it. Deleting it makes the operator forget the node's history and validate it again.
+          type: object
+          properties:
+            apiVersion: {type: string}
+            kind: {type: string}
+            metadata: {type: object}
+            status:
+              description: The latest result.
+              type: object
+              x-kubernetes-validations:
+                - rule: "has(self.reason) == (has(self.verdict) && self.verdict != 'Passed')"
+                  fieldPath: .reason
+                  message: reason is set exactly when the verdict is Failed or Unknown
+              properties:
+                validation:
+                  description: The GpuValidation that owns the node.
+                  type: string
+                verdict:
+                  description: >-
+                    Passed: a kernel ran on every GPU, on this boot and driver. Failed: the node is at fault.
+                    Unknown: gpuvet could not tell. Absent while the first run is under way.
+                  type: string
+                  enum: [Passed, Failed, Unknown]
+                reason:
+                  description: The first finding's reason. Absent on a pass.
+                  type: string
+                  maxLength: 63
+                findings:
+                  description: What was found, root cause first. A node that passed can have warnings.
+                  type: array
+                  x-kubernetes-list-type: atomic
+                  items:
+                    type: object
+                    required: [check, reason, severity, message, fix]
+                    properties:
+                      check: {type: string, description: "Which check found it: driver, libcuda, vectoradd, cupy, pod or cluster."}
+                      reason: {type: string, description: A stable name for the cause.}
+                      severity: {type: string, enum: [error, warning, info], description: Only an error fails the node.}
+                      message: {type: string, description: What is wrong.}
+                      fix: {type: string, description: What to do about it.}
+                      evidence:
+                        description: The versions, paths and GPUs behind the finding.
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                driverVersion:
+                  description: The version of the loaded kernel driver.
+                  type: string
+                cudaVersion:
+                  description: The newest CUDA that the host's driver supports.
+                  type: string
+                bootId:
+                  description: The node's boot ID when it was measured.
+                  type: string
+                measuredAt:
+                  description: When it was measured.
+                  type: string
+                  format: date-time
+                facts:
+                  description: All that was measured, as in the output of `gpuvet check -o json`.
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                state:
+                  description: What the operator remembers between runs. Not for other programs to read.
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true

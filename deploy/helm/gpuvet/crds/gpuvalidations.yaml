@@ -1,0 +1,210 @@
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: gpuvalidations.gpuvet.dev
+spec:
+  group: gpuvet.dev
+  scope: Cluster
+  names:
+    kind: GpuValidation
+    listKind: GpuValidationList
+    plural: gpuvalidations
+    singular: gpuvalidation
+    shortNames: [gv]
+    categories: [gpuvet]
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - {name: Ready, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].status'}
+        - {name: Nodes, type: integer, jsonPath: .status.nodes.total}
+        - {name: Passed, type: integer, jsonPath: .status.nodes.passed}
+        - {name: Failed, type: integer, jsonPath: .status.nodes.failed}
+        - {name: Unknown, type: integer, jsonPath: .status.nodes.unknown}
+        - {name: Pending, type: integer, jsonPath: .status.nodes.pending}
+        - {name: Mislabelled, type: integer, jsonPath: .status.nodes.mislabelled}
+        - {name: Reason, type: string, jsonPath: .status.reason}
+        - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+      schema:
+        openAPIV3Schema:
+          description: >-
+            Asks gpuvet whether CUDA works on a set of NVIDIA GPU nodes, and sums up the answer. Each node's
+            details are in the GpuNodeReport of the same name. A new value of the annotation
+            gpuvet.dev/revalidate, here or on a node, asks for a run.
+          type: object
+          properties:
+            apiVersion: {type: string}
+            kind: {type: string}
+            metadata: {type: object}
+            spec:
+              description: Which nodes to validate, and how. An empty spec validates every NVIDIA GPU node.
+              type: object
+              default: {}
+              x-kubernetes-validations:
+                - rule: "!has(self.timeout) || !has(self.interval) || duration(self.timeout) <= duration(self.interval)"
+                  fieldPath: .timeout
+                  message: timeout (5m unless set) must not be longer than interval
+              properties:
+                nodeSelector:
+                  description: >-
+                    Labels that a GPU node must have. Nodes with no sign of an NVIDIA GPU are never selected.
+                    If several GpuValidations select a node, the oldest owns it.
+                  type: object
+                  maxProperties: 32
+                  additionalProperties:
+                    type: string
+                    maxLength: 63
+                    pattern: '^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$'
+                  x-kubernetes-validations:
+                    - rule: "self.all(key, key.matches('^([a-z0-9][-a-z0-9.]*/)?[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$'))"
+                      message: each key of nodeSelector must be a label name, such as example.com/pool
+                    - rule: "self.all(key, !key.startsWith('gpuvet.dev/'))"
+                      message: nodeSelector must not use gpuvet.dev labels, since a node loses them when it is not selected
+                tolerations:
+                  description: >-
+                    Left out, nodes are selected whatever their taints. If set, a node with a NoSchedule or
+                    NoExecute taint that is not tolerated is left alone. Taints under node.kubernetes.io/ are
+                    always tolerated.
+                  type: array
+                  maxItems: 64
+                  x-kubernetes-list-type: atomic
+                  items:
+                    type: object
+                    x-kubernetes-validations:
+                      - rule: "!has(self.operator) || self.operator != 'Exists' || !has(self.value) || self.value == ''"
+                        fieldPath: .value
+                        message: value must be empty when operator is Exists
+                      - rule: "(has(self.key) && self.key != '') || (has(self.operator) && self.operator == 'Exists')"
+                        fieldPath: .operator
+                        message: operator must be Exists when key is empty
+                    properties:
+                      key:
+                        description: The taint's key. Empty, with Exists, matches every taint.
+                        type: string
+                        maxLength: 317
+                      operator:
+                        description: Equal (the default) compares values; Exists matches any value.
+                        type: string
+                        enum: [Equal, Exists]
+                      value:
+                        description: The taint's value.
+                        type: string
+                        maxLength: 63
+                      effect:
+                        description: The taint's effect. Empty matches every effect.
+                        type: string
+                        enum: ["", NoSchedule, PreferNoSchedule, NoExecute]
+                      tolerationSeconds:
+                        description: Accepted so that a pod's tolerations can be pasted here. It has no effect.
+                        type: integer
+                        format: int64
+                interval:
+                  description: >-
+                    How long a pass holds before the node is validated again, from 1m to 720h. Runs come up to
+                    a tenth early, to spread them out. A node that did not pass is retried sooner.
+                  type: string
+                  default: 1h
+                  maxLength: 24
+                  pattern: '^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,7}s)?$'
+                  x-kubernetes-validations:
+                    - rule: "duration(self) >= duration('1m') && duration(self) <= duration('720h')"
+                      message: interval must be from 1m to 720h
+                timeout:
+                  description: >-
+                    How long one node's run may take, its image pull included, from 10s to 1h. Each probe gets
+                    a fifth of it, after which a driver call counts as hung.
+                  type: string
+                  default: 5m
+                  maxLength: 24
+                  pattern: '^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,7}s)?$'
+                  x-kubernetes-validations:
+                    - rule: "duration(self) >= duration('10s') && duration(self) <= duration('1h')"
+                      message: timeout must be from 10s to 1h
+                maxConcurrent:
+                  description: How many nodes are validated at once.
+                  type: integer
+                  default: 20
+                  minimum: 1
+                  maximum: 1000
+                suspend:
+                  description: Start no new run. Runs under way finish, and verdicts stay.
+                  type: boolean
+                  default: false
+                gpuAccess:
+                  description: How validator pods reach the GPUs. They never request nvidia.com/gpu.
+                  type: object
+                  properties:
+                    runtimeClassName:
+                      description: >-
+                        The RuntimeClass of validator pods. Left out, it is "nvidia" if the cluster has that
+                        class, and otherwise none. An empty string means none.
+                      type: string
+                      maxLength: 253
+                      pattern: '^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)?$'
+                    supplementalGroups:
+                      description: Group IDs for validator pods, where /dev/nvidia* is open only to a group.
+                      type: array
+                      maxItems: 16
+                      x-kubernetes-list-type: set
+                      items: {type: integer, format: int64, minimum: 0, maximum: 2147483647}
+            status:
+              description: The verdicts of the nodes that this GpuValidation owns.
+              type: object
+              properties:
+                observedGeneration:
+                  description: The generation of the spec that this status describes.
+                  type: integer
+                  format: int64
+                conditions:
+                  description: >-
+                    Ready is True when there are nodes and all have passed, False when one failed or there are
+                    none, and otherwise Unknown. Overlap is True when an older GpuValidation owns some of the
+                    selected nodes.
+                  type: array
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys: [type]
+                  items:
+                    type: object
+                    required: [type, status]
+                    properties:
+                      type: {type: string, description: Ready or Overlap.}
+                      status: {type: string, enum: ["True", "False", Unknown], description: Whether it holds.}
+                      reason: {type: string, description: "Why, in one word."}
+                      message: {type: string, description: "Why, for people."}
+                      observedGeneration: {type: integer, format: int64, description: The generation it describes.}
+                      lastTransitionTime: {type: string, format: date-time, description: When status last changed.}
+                nodes:
+                  description: Counts of nodes. passed, failed, unknown and pending add up to total.
+                  type: object
+                  properties:
+                    total: {type: integer, description: Nodes that this GpuValidation owns.}
+                    passed: {type: integer, description: Nodes on which CUDA works.}
+                    failed: {type: integer, description: Nodes on which CUDA does not work.}
+                    unknown: {type: integer, description: Nodes whose last run reached no verdict.}
+                    pending: {type: integer, description: "Nodes that await a first, requested or post-reboot run."}
+                    mislabelled: {type: integer, description: "Nodes with a wrong NVIDIA label, whatever their verdict."}
+                reason:
+                  description: The commonest reason among failed nodes, else among unknown ones, else LabelMismatch.
+                  type: string
+                reasons:
+                  description: The number of nodes with each leading reason.
+                  type: object
+                  additionalProperties: {type: integer}
+                driverVersions:
+                  description: The number of nodes with each driver version, for the 50 commonest.
+                  type: object
+                  additionalProperties: {type: integer}
+                failingNodes:
+                  description: Up to 50 nodes that did not pass, failed ones first.
+                  type: array
+                  x-kubernetes-list-type: atomic
+                  items:
+                    type: object
+                    properties:
+                      name: {type: string, description: "The node, and its GpuNodeReport."}
+                      verdict: {type: string, description: Failed or Unknown.}
+                      reason: {type: string, description: The leading reason.}
+                      message: {type: string, description: The start of the leading finding.}

@@ -1,0 +1,48 @@
+# One image serves the operator and the validator. None is published: build it from deploy/Dockerfile.
+image:
+  repository: ""
+  # Defaults to the chart's appVersion.
+  tag: ""
+  # sha256:...; wins over the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+# Secrets in the release's namespace, for the operator and the validator: [{name: my-registry}].
+imagePullSecrets: []
+
+operator:
+  resources:
+    requests: {cpu: 50m, memory: 160Mi}
+    limits: {memory: 512Mi}
+  priorityClassName: ""
+  podLabels: {}
+  podAnnotations: {}
+  nodeSelector: {kubernetes.io/os: linux}
+  # So that it also starts in a cluster whose only nodes are GPU nodes.
+  tolerations:
+    - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
+  affinity: {}
+  logLevel: info
+
+validator:
+  resources:
+    # Any request above zero keeps the pod off a node whose CPU or memory is all spoken for.
+    requests: {cpu: "0", memory: "0"}
+    # Room for eight CUDA contexts at once.
+    limits: {memory: 4Gi}
+  priorityClassName: ""
+  podLabels: {}
+  podAnnotations: {}
+
+# The GpuValidation named "default". For its spec, see `kubectl explain gpuvalidation.spec`.
+defaultValidation:
+  enabled: true
+  spec: {}
+
+# These two need the Prometheus Operator's CRDs.
+serviceMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
+prometheusRule:
+  enabled: false
+  labels: {}

@@ -1,0 +1,19 @@
+"""How validator pods are made. The chart sets this; a GpuValidation cannot choose an image."""
+
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field
+from pydantic.alias_generators import to_camel
+
+
+class Config(BaseModel):
+    model_config = ConfigDict(alias_generator=to_camel, frozen=True, extra="forbid")
+
+    namespace: str = Field(min_length=1)
+    image: str = Field(min_length=1)
+    image_pull_policy: str = "IfNotPresent"
+    image_pull_secrets: list[dict[str, str]] = []
+    resources: dict[str, Any] = {}
+    priority_class_name: str = ""
+    pod_labels: dict[str, str] = {}
+    pod_annotations: dict[str, str] = {}

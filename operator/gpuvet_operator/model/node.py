@@ -1,0 +1,86 @@
+"""A Node, without the 26 KB that we do not need."""
+
+import sys
+from dataclasses import dataclass
+from typing import Self
+
+from gpuvet.versions import numbers
+from gpuvet_operator import names
+from gpuvet_operator.names import Json
+
+_GPU_LABELS = (
+    "nvidia.com/gpu.present",
+    "feature.node.kubernetes.io/pci-10de.present",
+    "feature.node.kubernetes.io/pci-0300_10de.present",
+    "feature.node.kubernetes.io/pci-0302_10de.present",
+)
+_GPU_RESOURCES = ("nvidia.com/gpu", "nvidia.com/mig-")  # prefixes: sharing adds ".shared"
+_RUNS_ONLY_VMS = ("vm-passthrough", "vm-vgpu")
+
+
+@dataclass(frozen=True, slots=True)
+class Taint:
+    key: str
+    value: str
+    effect: str
+
+
+@dataclass(frozen=True, slots=True)
+class Condition:
+    type: str
+    status: str
+    reason: str
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    name: str
+    uid: str
+    labels: dict[str, str]
+    taints: tuple[Taint, ...]
+    conditions: dict[str, Condition]  # ours only
+    ready: bool
+    boot_id: str
+    advertises_gpus: bool | None  # None where the node has no GPU resource at all
+    revalidate: str | None
+
+    @classmethod
+    def from_json(cls, body: Json) -> Self:
+        metadata, status = body["metadata"], body.get("status", {})
+        conditions = status.get("conditions", [])
+        # Capacity, not allocatable: a GPU that the plugin calls unhealthy is still advertised.
+        counts = [n for key, n in status.get("capacity", {}).items() if key.startswith(_GPU_RESOURCES)]
+        return cls(
+            name=metadata["name"],
+            uid=metadata["uid"],
+            labels={sys.intern(key): sys.intern(value) for key, value in metadata.get("labels", {}).items()},
+            taints=tuple(
+                Taint(t["key"], t.get("value", ""), t["effect"])
+                for t in body.get("spec", {}).get("taints", [])
+            ),
+            conditions={
+                c["type"]: Condition(c["type"], c["status"], c.get("reason", ""), c.get("message", ""))
+                for c in conditions
+                if c["type"] in names.NODE_CONDITIONS
+            },
+            ready=any(c["type"] == "Ready" and c["status"] == "True" for c in conditions),
+            boot_id=status.get("nodeInfo", {}).get("bootID", ""),
+            advertises_gpus=any(count != "0" for count in counts) if counts else None,
+            revalidate=names.revalidate_token(metadata),
+        )
+
+    @property
+    def runs_cuda(self) -> bool:
+        if self.labels.get("nvidia.com/gpu.workload.config") in _RUNS_ONLY_VMS:
+            return False
+        if self.labels.get("kubernetes.io/os", "linux") != "linux":
+            return False
+        return self.advertises_gpus is not None or any(self.labels.get(key) == "true" for key in _GPU_LABELS)
+
+    @property
+    def labelled_driver(self) -> str | None:
+        """The driver version that NVIDIA's labels claim."""
+        parts = (self.labels.get(f"nvidia.com/cuda.driver.{part}") for part in ("major", "minor", "rev"))
+        claim = self.labels.get("nvidia.com/cuda.driver-version.full") or ".".join(filter(None, parts))
+        return claim if numbers(claim) else None

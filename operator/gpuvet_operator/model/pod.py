@@ -1,0 +1,85 @@
+"""A validator pod: what it was asked, and how far it has come."""
+
+import json
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Self
+
+from gpuvet.codec import decode
+from gpuvet.report import Check
+from gpuvet_operator import names
+from gpuvet_operator.model.request import Request
+from gpuvet_operator.names import Json
+
+RUNGS = (Check.DRIVER, Check.LIBCUDA, Check.VECTORADD)
+
+
+@dataclass(frozen=True, slots=True)
+class Rung:
+    name: Check
+    running: bool = False
+    exit_code: int | None = None
+    reason: str = ""
+    message: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Pod:
+    name: str
+    uid: str
+    node: str
+    owner_uid: str | None
+    request: Request | None  # None if it cannot be read
+    created: datetime
+    rungs: tuple[Rung, ...]
+    runtime_class: str | None = None
+    deleting: bool = False
+    finished: bool = False
+    has_sandbox: bool = False
+    reason: str = ""
+    message: str = ""
+    # What the pod's own status does not say:
+    sandbox_error: str | None = None  # from an event
+    refusal: str | None = None  # the API server would not create it
+    log: str | None = None  # of the rung that decides, once planning asks for it
+
+    @classmethod
+    def from_json(cls, body: Json) -> Self:
+        metadata, spec, status = body["metadata"], body["spec"], body.get("status", {})
+        states = {c["name"]: c.get("state", {}) for c in status.get("initContainerStatuses", [])}
+        present = {container["name"] for container in spec.get("initContainers", [])}
+        owners = (owner["uid"] for owner in metadata.get("ownerReferences", []) if owner.get("controller"))
+        conditions = {c["type"]: c["status"] for c in status.get("conditions", [])}
+        return cls(
+            name=metadata["name"],
+            uid=metadata["uid"],
+            node=spec.get("nodeName", ""),
+            owner_uid=next(owners, None),
+            request=_request(metadata),
+            created=datetime.fromisoformat(metadata["creationTimestamp"]),
+            rungs=tuple(_rung(name, states.get(name, {})) for name in RUNGS if name in present),
+            runtime_class=spec.get("runtimeClassName"),
+            deleting="deletionTimestamp" in metadata,
+            finished=status.get("phase") in ("Succeeded", "Failed"),
+            has_sandbox=conditions.get("PodReadyToStartContainers") == "True" or bool(status.get("podIP")),
+            reason=status.get("reason", ""),
+            message=status.get("message", ""),
+        )
+
+    @property
+    def driver_only(self) -> bool:
+        return len(self.rungs) == 1
+
+
+def _rung(name: Check, state: Json) -> Rung:
+    detail = state.get("terminated") or state.get("waiting") or {}
+    return Rung(
+        name, "running" in state, detail.get("exitCode"), detail.get("reason", ""), detail.get("message", "")
+    )
+
+
+def _request(metadata: Json) -> Request | None:
+    try:
+        return decode(Request, json.loads(metadata["annotations"][names.POD_REQUEST]), "request")
+    except (KeyError, ValueError):
+        return None

@@ -1,0 +1,26 @@
+"""The question that a run answers. A pod carries it, and the node's report then keeps it."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    node_uid: str
+    boot_id: str
+    access: str  # digests: how the pod reaches GPUs,
+    spec: str  # what else in the spec can change the result,
+    template: str  # and the chart's settings for the pod
+    labelled_driver: str | None = None
+    node_token: str | None = None
+    validation_token: str | None = None
+
+    def same_boot(self, other: "Request") -> bool:
+        return (self.node_uid, self.boot_id) == (other.node_uid, other.boot_id)
+
+    def same_settings(self, other: "Request") -> bool:
+        return (self.access, self.spec) == (other.access, other.spec)
+
+    def has_new_token(self, answered: "Request") -> bool:
+        """A new value of the revalidate annotation asks for a run. Removing the annotation does not."""
+        pairs = ((self.node_token, answered.node_token), (self.validation_token, answered.validation_token))
+        return any(token not in (None, before) for token, before in pairs)

@@ -1,0 +1,105 @@
+"""A GpuValidation, and which nodes it selects. The CRD has checked the spec and filled in its defaults."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Annotated, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict
+from pydantic.alias_generators import to_camel
+
+from gpuvet_operator import names
+from gpuvet_operator.model.node import Node, Taint
+from gpuvet_operator.names import Json
+
+_DEFAULT_RUNTIME_CLASS = "nvidia"
+# These come and go with a node's health. A DaemonSet tolerates them for the same reason.
+_PASSING_TAINTS = ("node.kubernetes.io/", f"{names.GROUP}/")
+
+
+def _duration(text: str) -> timedelta:
+    parts = re.fullmatch(r"(?:(\d+)h)?(?:(\d+)m)?(?:(\d+)s)?", text)
+    if not text or not parts:
+        raise ValueError(f"{text!r} is not a duration such as 1h30m")
+    hours, minutes, seconds = (int(part or 0) for part in parts.groups())
+    return timedelta(hours=hours, minutes=minutes, seconds=seconds)
+
+
+class _Model(BaseModel):
+    # Unknown fields are ignored, since CRDs are upgraded before the operator.
+    model_config = ConfigDict(alias_generator=to_camel, frozen=True)
+
+
+class Toleration(_Model):
+    key: str = ""
+    operator: str = "Equal"
+    value: str = ""
+    effect: str = ""
+
+    def tolerates(self, taint: Taint) -> bool:
+        matches = self.key in ("", taint.key) and self.effect in ("", taint.effect)
+        return matches and (self.operator == "Exists" or self.value == taint.value)
+
+
+class GpuAccess(_Model):
+    runtime_class_name: str | None = None
+    supplemental_groups: tuple[int, ...] = ()
+
+
+class Spec(_Model):
+    node_selector: dict[str, str] = {}
+    tolerations: tuple[Toleration, ...] | None = None
+    interval: Annotated[timedelta, BeforeValidator(_duration)] = timedelta(hours=1)
+    timeout: Annotated[timedelta, BeforeValidator(_duration)] = timedelta(minutes=5)
+    max_concurrent: int = 20
+    suspend: bool = False
+    gpu_access: GpuAccess = GpuAccess()
+
+    def runtime_class(self, existing: Iterable[str]) -> str | None:
+        chosen = self.gpu_access.runtime_class_name
+        if chosen is None:
+            return _DEFAULT_RUNTIME_CLASS if _DEFAULT_RUNTIME_CLASS in existing else None
+        return chosen or None
+
+
+@dataclass(frozen=True, slots=True)
+class Validation:
+    name: str
+    uid: str
+    generation: int
+    created: str
+    deleting: bool
+    revalidate: str | None
+    spec: Spec
+    status: Json
+
+    @classmethod
+    def from_json(cls, body: Json) -> Self:
+        metadata = body["metadata"]
+        return cls(
+            name=metadata["name"],
+            uid=metadata["uid"],
+            generation=metadata["generation"],
+            created=metadata["creationTimestamp"],
+            deleting="deletionTimestamp" in metadata,
+            revalidate=names.revalidate_token(metadata),
+            spec=Spec.model_validate(body.get("spec", {})),
+            status=body.get("status", {}),
+        )
+
+    def selects(self, node: Node) -> bool:
+        if self.deleting or not self.spec.node_selector.items() <= node.labels.items():
+            return False
+        return node.runs_cuda and all(self._tolerates(taint) for taint in node.taints)
+
+    def _tolerates(self, taint: Taint) -> bool:
+        tolerations = self.spec.tolerations
+        if tolerations is None or taint.effect == "PreferNoSchedule" or taint.key.startswith(_PASSING_TAINTS):
+            return True
+        return any(toleration.tolerates(taint) for toleration in tolerations)
+
+
+def selecting(validations: Iterable[Validation], node: Node) -> list[Validation]:
+    """Return the validations that select the node. The first, which is the oldest, owns it."""
+    return sorted((v for v in validations if v.selects(node)), key=lambda v: (v.created, v.name))

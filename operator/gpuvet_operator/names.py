@@ -1,0 +1,41 @@
+"""Every name that gpuvet puts into a cluster."""
+
+import hashlib
+import json
+from typing import Any
+
+Json = dict[str, Any]
+
+GROUP, VERSION = "gpuvet.dev", "v1alpha1"
+API_VERSION = f"{GROUP}/{VERSION}"
+
+VALIDATED = f"{GROUP}/validated"
+REASON = f"{GROUP}/reason"
+DRIVER_VERSION = f"{GROUP}/driver.version"
+CUDA_VERSION = f"{GROUP}/cuda.version"
+CUDA_LEVEL = f"{GROUP}/cuda.level"
+NODE_LABELS = (VALIDATED, REASON, DRIVER_VERSION, CUDA_VERSION, CUDA_LEVEL)
+
+GPU_VALIDATED = "GpuValidated"
+LABELS_ACCURATE = "GpuLabelsAccurate"
+NODE_CONDITIONS = (GPU_VALIDATED, LABELS_ACCURATE)
+
+REVALIDATE = f"{GROUP}/revalidate"
+
+POD_LABELS = {"app.kubernetes.io/name": "gpuvet", "app.kubernetes.io/component": "validator"}
+POD_SELECTOR = ",".join(f"{key}={value}" for key, value in POD_LABELS.items())
+POD_REQUEST = f"{GROUP}/request"
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:12]
+
+
+def pod_name(node: str) -> str:
+    """One fixed name for each node, so the API server itself refuses a second pod."""
+    return f"gpuvet-{node.replace('.', '-')[:43].rstrip('-')}-{digest(node)}"
+
+
+def revalidate_token(metadata: Json) -> str | None:
+    value = metadata.get("annotations", {}).get(REVALIDATE)
+    return None if value is None else digest(value)

@@ -1,0 +1,1 @@
+"""What should happen, as pure functions of the model and the time."""

@@ -1,0 +1,82 @@
+"""The labels and conditions that a record puts on its node. Nobody else's are ever touched."""
+
+from datetime import datetime
+
+from gpuvet.codec import encode
+from gpuvet.reasons import Reason, Verdict
+from gpuvet.report import Finding
+from gpuvet.rules.labels import audited
+from gpuvet.text import plain
+from gpuvet.versions import cuda_level, numbers
+from gpuvet_operator import names
+from gpuvet_operator.model.node import Condition, Node
+from gpuvet_operator.model.record import Record
+from gpuvet_operator.names import Json
+
+_STATUS = {Verdict.PASSED: "True", Verdict.FAILED: "False", Verdict.UNKNOWN: "Unknown"}
+
+
+def labels(record: Record) -> dict[str, str]:
+    if record.verdict is None:
+        return {}
+    wanted = {names.VALIDATED: _STATUS[record.verdict].lower()}
+    if record.reason:
+        wanted[names.REASON] = record.reason.value
+    # Versions come from the node, so only well-formed ones become label values.
+    if record.driver_version and numbers(record.driver_version):
+        wanted[names.DRIVER_VERSION] = record.driver_version
+    if record.cuda_version and (level := cuda_level(record.cuda_version)):
+        wanted |= {names.CUDA_VERSION: record.cuda_version, names.CUDA_LEVEL: str(level)}
+    return wanted
+
+
+def label_mismatch(record: Record) -> Finding | None:
+    return next((f for f in record.findings if f.reason is Reason.LABEL_MISMATCH), None)
+
+
+def conditions(record: Record, node: Node) -> list[Condition]:
+    if record.verdict is None:
+        return []
+    if record.reason:
+        reason, message = record.reason.value, _explained(record.findings[0])
+    else:
+        reason, message = "Passed", "vectorAdd ran on every GPU, and every element was right."
+    return [Condition(names.GPU_VALIDATED, _STATUS[record.verdict], reason, message), _accuracy(record, node)]
+
+
+def _accuracy(record: Record, node: Node) -> Condition:
+    if mismatch := label_mismatch(record):
+        state = ("False", Reason.LABEL_MISMATCH.value, _explained(mismatch))
+    elif record.driver_version is None:
+        state = ("Unknown", "NotMeasured", "No driver version was measured to hold NVIDIA's labels against.")
+    elif node.labels.keys().isdisjoint(audited(record.driver_version, record.cuda_version)):
+        state = ("True", "NoVersionLabels", "The node has none of NVIDIA's version labels.")
+    else:
+        state = ("True", "LabelsMatch", "NVIDIA's version labels match what was measured.")
+    return Condition(names.LABELS_ACCURATE, *state)
+
+
+def _explained(found: Finding) -> str:
+    return f"{plain(found.message)} Fix: {plain(found.fix)}"
+
+
+def node_patch(record: Record, node: Node, now: datetime) -> Json | None:
+    """Return a strategic merge patch for the node's status, or None if nothing differs.
+
+    Any other kind of patch would replace the kubelet's conditions. The UID makes it fail on a node that
+    was replaced under the same name.
+    """
+    wanted = labels(record)
+    changed = {key: wanted.get(key) for key in names.NODE_LABELS if wanted.get(key) != node.labels.get(key)}
+    ours = {condition.type: condition for condition in conditions(record, node)}
+    edits: list[Json] = [{"type": kind, "$patch": "delete"} for kind in node.conditions if kind not in ours]
+    for kind, condition in ours.items():
+        before = node.conditions.get(kind)
+        if condition != before:
+            moved = before is None or before.status != condition.status
+            times = {"lastHeartbeatTime": now, "lastTransitionTime": now if moved else None}
+            edits.append(encode(condition) | encode(times))
+    if not changed and not edits:
+        return None
+    patch: Json = {"metadata": {"uid": node.uid, "labels": changed}}
+    return patch | {"status": {"conditions": edits}} if edits else patch

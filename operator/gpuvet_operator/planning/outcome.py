@@ -1,0 +1,153 @@
+"""What a validator pod's status amounts to. Trouble with the pod itself is never the node's fault."""
+
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+
+from gpuvet.codec import DecodeError
+from gpuvet.facts import Facts, Outcome
+from gpuvet.message import read_log, read_message
+from gpuvet.reasons import Reason, Verdict
+from gpuvet.report import Check, Finding, Report, finding, root_cause_first
+from gpuvet.rules.runtime import runtime_finding
+from gpuvet.text import plain
+from gpuvet_operator.model.pod import Pod, Rung
+
+# A sandbox can fail for a moment, as when a new node's network is not up yet, and the kubelet tries again.
+SANDBOX_PATIENCE = timedelta(seconds=30)
+
+_PULL_ERRORS = (
+    "ErrImagePull",
+    "ImagePullBackOff",
+    "ErrImageNeverPull",
+    "InvalidImageName",
+    "RegistryUnavailable",
+    "SignatureValidationFailed",
+)
+_START_ERRORS = ("StartError", "ContainerCannotRun")
+
+
+@dataclass(frozen=True)
+class NeedsLog:
+    container: str
+
+
+@dataclass(frozen=True)
+class NoSandbox:
+    """The pod cannot start with its RuntimeClass. The driver rung may still run without it."""
+
+    message: str
+
+
+def outcome(pod: Pod, timeout: timedelta, now: datetime) -> Report | NeedsLog | NoSandbox | None:
+    """Return None while the pod may yet give an answer."""
+    if pod.refusal is not None:
+        if pod.runtime_class and runtime_finding(pod.refusal):
+            return NoSandbox(plain(pod.refusal))
+        return _unknown(pod, Reason.POD_NOT_STARTED, f"The API server refused the pod: {pod.refusal}")
+    rung = next((rung for rung in pod.rungs if rung.exit_code != 0), pod.rungs[-1])
+    if rung.reason in _PULL_ERRORS:
+        return _unknown(pod, Reason.IMAGE_PULL_FAILED, f"{rung.reason}: {rung.message}")
+    refused = rung.reason in _START_ERRORS
+    if (refused or rung.exit_code is None) and (cause := runtime_finding(rung.message)):
+        return Report(cause.verdict, (cause,), _earlier_facts(pod))
+    if refused:
+        return _unknown(
+            pod, Reason.POD_NOT_STARTED, f"The {rung.name} container did not start: {rung.message}"
+        )
+    # When the kubelet gives a reason of its own, it killed the container.
+    if rung.exit_code is not None and (rung.exit_code == 0 or not pod.reason):
+        return _from_message(pod, rung)
+    if pod.finished and pod.reason != "DeadlineExceeded":
+        return _unknown(
+            pod, Reason.POD_NOT_STARTED, f"The kubelet stopped the pod: {pod.reason} {pod.message}"
+        )
+    age = now - pod.created
+    error = None if pod.has_sandbox else pod.sandbox_error
+    if error and pod.runtime_class and (age >= SANDBOX_PATIENCE or runtime_finding(error)):
+        return NoSandbox(plain(error))
+    return _overdue(pod, rung, error, timeout) if age >= timeout or pod.finished else None
+
+
+def with_sandbox_failure(report: Report, message: str) -> Report:
+    """Complete the report of a driver rung that ran alone. Its own finding, if it has one, leads."""
+    cause = runtime_finding(message) or finding(
+        Check.POD, Reason.POD_NOT_STARTED, f"The pod's sandbox cannot be made: {message}"
+    )
+    findings = root_cause_first((*report.findings, cause))
+    return Report(findings[0].verdict, findings, report.facts)
+
+
+def _overdue(pod: Pod, rung: Rung, sandbox_error: str | None, timeout: timedelta) -> Report | NeedsLog:
+    limit = f"{timeout.total_seconds():g} s"
+    if not rung.running and rung.exit_code is None:
+        why = sandbox_error or f"{rung.reason} {rung.message}".strip() or "the kubelet has not taken it up"
+        return _unknown(
+            pod, Reason.POD_NOT_STARTED, f"The {rung.name} container did not start in {limit}: {why}"
+        )
+    # A process stuck inside the driver keeps its container alive after the rung has printed its report.
+    if pod.log is None:
+        return NeedsLog(rung.name)
+    try:
+        report, _ = read_message(pod.log.strip().rpartition("\n")[2])
+        if _has_cause(report):
+            return report
+    except DecodeError:
+        pass
+    return _unknown(
+        pod, Reason.TIMEOUT, f"The {rung.name} container did not finish within the pod's {limit}."
+    )
+
+
+def _from_message(pod: Pod, rung: Rung) -> Report | NeedsLog:
+    ended = f"The {rung.name} container exited with code {rung.exit_code}" + (
+        " (out of memory)" if rung.reason == "OOMKilled" else ""
+    )
+    if not rung.message.strip():
+        return _unknown(pod, Reason.VALIDATOR_ERROR, f"{ended} and left no result.")
+    try:
+        report, digest = read_message(rung.message)
+        if digest is not None:
+            if pod.log is None:
+                return NeedsLog(rung.name)
+            # Without the log the verdict still stands; only facts are missing.
+            report = read_log(pod.log, digest) or report
+    except DecodeError as error:
+        text = f"{ended}, and its result cannot be read: {error}. It ends: {plain(rung.message[-300:])}"
+        return _unknown(pod, Reason.VALIDATOR_ERROR, text)
+    if not _is_credible(report, pod, rung, shortened=digest is not None):
+        return _unknown(
+            pod, Reason.VALIDATOR_ERROR, f"{ended}, and its result does not bear out {report.verdict}."
+        )
+    return report
+
+
+def _is_credible(report: Report, pod: Pod, rung: Rung, *, shortened: bool) -> bool:
+    if rung.exit_code != 0:
+        return _has_cause(report)
+    if pod.driver_only:
+        return report.verdict is Verdict.UNKNOWN
+    results = report.facts.vectoradd
+    ran = all(result.outcome is Outcome.VERIFIED for result in results) if results else shortened
+    return (
+        report.verdict is Verdict.PASSED and ran and all(f.verdict is Verdict.PASSED for f in report.findings)
+    )
+
+
+def _has_cause(report: Report) -> bool:
+    return report.reason is not None and report.findings[0].verdict is report.verdict
+
+
+def _earlier_facts(pod: Pod) -> Facts:
+    """Return what the last rung that passed had found, such as the driver's version."""
+    for rung in reversed(pod.rungs):
+        if rung.exit_code == 0:
+            try:
+                return replace(read_message(rung.message)[0].facts, vectoradd=None)
+            except DecodeError:
+                continue
+    return Facts()
+
+
+def _unknown(pod: Pod, reason: Reason, message: str) -> Report:
+    cause: Finding = finding(Check.POD, reason, message, pod=pod.name)
+    return Report(Verdict.UNKNOWN, (cause,), _earlier_facts(pod))

@@ -1,0 +1,131 @@
+"""A GpuValidation's status: its nodes, counted. Its size does not grow with the fleet."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from gpuvet.codec import encode
+from gpuvet.reasons import Reason, Verdict
+from gpuvet.text import plain
+from gpuvet_operator import names
+from gpuvet_operator.model.node import Node
+from gpuvet_operator.model.record import Record
+from gpuvet_operator.model.validation import selecting
+from gpuvet_operator.names import Json
+from gpuvet_operator.planning.job import Job
+from gpuvet_operator.planning.marks import label_mismatch, labels
+from gpuvet_operator.planning.schedule import is_owed
+
+MOST_LISTED = 50
+STATES = ("passed", "failed", "unknown", "pending")
+
+
+@dataclass(frozen=True, slots=True)
+class Member:
+    node: str
+    state: str
+    record: Record
+
+
+@dataclass
+class Fleet:
+    """The nodes that one GpuValidation owns, and a count of those that older ones own instead."""
+
+    job: Job
+    members: list[Member] = field(default_factory=list)
+    taken_by: Counter[str] = field(default_factory=Counter)
+
+    def counts(self) -> dict[str, int]:
+        states = Counter(member.state for member in self.members)
+        mislabelled = sum(label_mismatch(member.record) is not None for member in self.members)
+        return {"total": len(self.members), **{s: states[s] for s in STATES}, "mislabelled": mislabelled}
+
+
+def fleets(jobs: Sequence[Job], nodes: Iterable[Node], records: Mapping[str, Record]) -> list[Fleet]:
+    by_name = {job.validation.name: Fleet(job) for job in jobs}
+    validations = [job.validation for job in jobs]
+    for node in nodes:
+        if found := selecting(validations, node):
+            fleet, record = by_name[found[0].name], records.get(node.name) or Record()
+            fleet.members.append(Member(node.name, _state(fleet.job, node, record), record))
+            for newer in found[1:]:
+                by_name[newer.name].taken_by[found[0].name] += 1
+    return list(by_name.values())
+
+
+def _state(job: Job, node: Node, record: Record) -> str:
+    """A node counts only once its verdict answers the current request and is on the node."""
+    published = node.labels.get(names.VALIDATED) == labels(record).get(names.VALIDATED)
+    if record.verdict is None or not published or is_owed(record, job.request(node)):
+        return "pending"
+    return record.verdict.lower()
+
+
+def validation_status(fleet: Fleet, now: datetime) -> Json:
+    counts = fleet.counts()
+    troubled = sorted(
+        (m for m in fleet.members if m.record.reason),
+        key=lambda m: (m.record.verdict is not Verdict.FAILED, m.node),
+    )
+    drivers = Counter(m.record.driver_version for m in fleet.members if m.record.driver_version)
+    status = {
+        "observedGeneration": fleet.job.validation.generation,
+        "conditions": [_stamp(c, fleet, now) for c in (_ready(fleet, counts), _overlap(fleet))],
+        "nodes": counts,
+        "reason": _leading_reason(troubled) or (Reason.LABEL_MISMATCH if counts["mislabelled"] else None),
+        "reasons": dict(Counter(str(m.record.reason) for m in troubled)),
+        "driverVersions": dict(sorted(drivers.items(), key=lambda pair: (-pair[1], pair[0]))[:MOST_LISTED]),
+        "failingNodes": [
+            {
+                "name": m.node,
+                "verdict": m.record.verdict,
+                "reason": m.record.reason,
+                "message": plain(m.record.findings[0].message, 300),
+            }
+            for m in troubled[:MOST_LISTED]
+        ],
+    }
+    return dict(encode(status))
+
+
+def _leading_reason(troubled: Sequence[Member]) -> Reason | None:
+    """The commonest reason for the worst verdict; of equally common ones, the deepest."""
+    worst = Counter(m.record.reason for m in troubled if m.record.verdict is troubled[0].record.verdict)
+    return max(Reason, key=lambda reason: worst[reason]) if worst else None
+
+
+def _ready(fleet: Fleet, counts: Mapping[str, int]) -> Json:
+    total = counts["total"]
+    message = f"Of {total} nodes: " + ", ".join(f"{counts[s]} {s}" for s in STATES if counts[s]) + "."
+    if total == 0:
+        status, reason, message = "False", "NoNodes", "It owns no NVIDIA GPU node."
+    elif counts["failed"]:
+        status, reason = "False", "NodesFailed"
+    elif counts["pending"]:
+        status, reason = "Unknown", "Suspended" if fleet.job.validation.spec.suspend else "Validating"
+    elif counts["unknown"]:
+        status, reason = "Unknown", "NodesUnknown"
+    else:
+        status, reason = "True", "AllNodesPassed"
+    return {"type": "Ready", "status": status, "reason": reason, "message": message}
+
+
+def _overlap(fleet: Fleet) -> Json:
+    if not fleet.taken_by:
+        status, reason, message = "False", "NoOverlap", "It owns every node that it selects."
+    else:
+        owners = ", ".join(f"{name} ({count})" for name, count in sorted(fleet.taken_by.items()))
+        status, reason = "True", "OwnedByOlder"
+        message = plain(f"Older GpuValidations own {fleet.taken_by.total()} of its nodes: {owners}.")
+    return {"type": "Overlap", "status": status, "reason": reason, "message": message}
+
+
+def _stamp(condition: Json, fleet: Fleet, now: datetime) -> Json:
+    validation = fleet.job.validation
+    same = (
+        old["lastTransitionTime"]
+        for old in validation.status.get("conditions", [])
+        if (old["type"], old["status"]) == (condition["type"], condition["status"])
+    )
+    return condition | {"observedGeneration": validation.generation, "lastTransitionTime": next(same, now)}

@@ -1,0 +1,1 @@
+"""The edges: watches, the queue, API writes and the HTTP server."""

@@ -1,0 +1,103 @@
+"""All that the operator knows of the cluster, and which nodes each change sends to the queue."""
+
+import asyncio
+from dataclasses import replace
+from typing import Any
+
+from gpuvet_operator import names
+from gpuvet_operator.model.config import Config
+from gpuvet_operator.model.node import Node
+from gpuvet_operator.model.pod import Pod
+from gpuvet_operator.model.record import Record
+from gpuvet_operator.model.validation import Validation, selecting
+from gpuvet_operator.names import Json
+from gpuvet_operator.planning.job import Job
+from gpuvet_operator.planning.summary import Fleet, fleets
+from gpuvet_operator.runtime.api import Api, Resource
+from gpuvet_operator.runtime.queue import WorkQueue
+from gpuvet_operator.runtime.store import Store
+
+NODES = Resource("v1", "nodes")
+VALIDATIONS = Resource(names.API_VERSION, "gpuvalidations")
+REPORTS = Resource(names.API_VERSION, "gpunodereports")
+RUNTIME_CLASSES = Resource("node.k8s.io/v1", "runtimeclasses")
+
+
+class Cluster:
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        self.queue = WorkQueue()
+        self.changed = asyncio.Event()  # some GpuValidation's status may be out of date
+        self.synced = False
+        self.jobs: dict[str, Job] = {}
+        self.nodes = Store(Node.from_json, self._node_changed)
+        self.reports = Store(Record.from_json, self._node_changed)
+        self.pods = Store(Pod.from_json, self._pod_changed)
+        self.validations = Store(Validation.from_json, self._validation_changed)
+        self.runtime_classes: Store[bool] = Store(lambda _: True, self._runtime_class_changed)
+        self.pod_resource = Resource("v1", "pods", config.namespace, names.POD_SELECTOR)
+        self.stores: dict[Resource, Store[Any]] = {
+            RUNTIME_CLASSES: self.runtime_classes,
+            VALIDATIONS: self.validations,
+            NODES: self.nodes,
+            REPORTS: self.reports,
+            self.pod_resource: self.pods,
+        }
+        self._sandbox_errors: dict[str, str] = {}  # by pod UID
+
+    async def resync(self, api: Api) -> None:
+        for resource, store in self.stores.items():
+            await store.resync(api.list(resource))
+        self.synced = True
+
+    def job_for(self, node: Node) -> Job | None:
+        found = selecting(self.validations.items.values(), node)
+        return self.jobs[found[0].name] if found else None
+
+    def pod_for(self, node: str) -> Pod | None:
+        pod = self.pods.items.get(names.pod_name(node))
+        return pod and replace(pod, sandbox_error=self._sandbox_errors.get(pod.uid))
+
+    def free_places(self, validation: str) -> int:
+        job = self.jobs.get(validation)
+        if job is None:
+            return 0
+        # A pod that will not end, as on a dead node, must not hold up the rest of the fleet.
+        live = sum(p.owner_uid == job.validation.uid and not p.deleting for p in self.pods.items.values())
+        return job.validation.spec.max_concurrent - live
+
+    def fleets(self) -> list[Fleet]:
+        return fleets(list(self.jobs.values()), self.nodes.items.values(), self.reports.items)
+
+    def sandbox_failed(self, event: Json) -> None:
+        """A missing runtime handler leaves the pod Pending, with the cause only in this event."""
+        involved = event.get("involvedObject", {})
+        pod = self.pods.items.get(involved.get("name"))
+        if pod and pod.uid == involved.get("uid"):
+            self._sandbox_errors[pod.uid] = event.get("message", "")
+            self.queue.add(pod.node)
+
+    def _node_changed(self, name: str, *_: object) -> None:
+        self.queue.add(name)
+        self.changed.set()
+
+    def _pod_changed(self, _: str, before: Pod | None, pod: Pod | None) -> None:
+        if before and (pod is None or pod.uid != before.uid):
+            self._sandbox_errors.pop(before.uid, None)
+        if known := pod or before:
+            self.queue.add(known.node)
+
+    def _validation_changed(self, _: str, before: Validation | None, after: Validation | None) -> None:
+        only_status = before and after and replace(before, status=after.status) == after
+        self._resolve_jobs(replan=not only_status)
+
+    def _runtime_class_changed(self, *_: object) -> None:
+        self._resolve_jobs(replan=True)
+
+    def _resolve_jobs(self, *, replan: bool) -> None:
+        classes = self.runtime_classes.items
+        self.jobs = {name: Job.resolve(v, self.config, classes) for name, v in self.validations.items.items()}
+        self.changed.set()
+        if replan:
+            for name in self.nodes.items:
+                self.queue.add(name)

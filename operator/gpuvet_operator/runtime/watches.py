@@ -1,0 +1,43 @@
+"""kopf's part: it keeps the watches alive. Its handlers only feed the caches."""
+
+from typing import Any, cast
+
+import kopf
+
+from gpuvet_operator.names import Json
+from gpuvet_operator.runtime.api import PAGE_SIZE, Resource
+from gpuvet_operator.runtime.cluster import Cluster
+from gpuvet_operator.runtime.store import Store
+
+
+async def watch(cluster: Cluster) -> None:
+    """Run until the process is told to stop."""
+    registry, settings = kopf.OperatorRegistry(), kopf.OperatorSettings()
+    settings.scanning.disabled = True  # it would need to watch CRDs and namespaces
+    settings.posting.enabled = False
+    settings.watching.chunk_size = PAGE_SIZE
+    settings.queueing.idle_timeout = 0.1  # kopf keeps a task, and the last body, for each object until then
+
+    # kopf's own in-cluster login needs cluster DNS. It logs in again when a token expires.
+    kopf.on.login(registry=registry)(kopf.login_via_client)
+    for resource, store in cluster.stores.items():
+        _feed(resource, store, registry)
+        if resource.label_selector:
+            settings.watching.label_selectors[resource.api_version, resource.plural] = resource.label_selector
+
+    settings.watching.field_selectors["v1", "events"] = "reason=FailedCreatePodSandBox"
+
+    @kopf.on.event("v1", "events", registry=registry)
+    async def sandbox_failed(event: kopf.RawEvent, **_: Any) -> None:
+        cluster.sandbox_failed(cast(Json, event["object"]))
+
+    await kopf.operator(
+        registry=registry, settings=settings, standalone=True, namespaces=[cluster.config.namespace]
+    )
+
+
+def _feed(resource: Resource, store: Store[Any], registry: kopf.OperatorRegistry) -> None:
+    @kopf.on.event(resource.api_version, resource.plural, id=resource.plural, registry=registry)
+    async def feed(event: kopf.RawEvent, **_: Any) -> None:
+        update = store.deleted if event["type"] == "DELETED" else store.put
+        update(cast(Json, event["object"]))
