@@ -49,8 +49,9 @@ class Node:
     def from_json(cls, body: Json) -> Self:
         metadata, status = body["metadata"], body.get("status", {})
         conditions = status.get("conditions", [])
-        # Capacity, not allocatable: a GPU that the plugin calls unhealthy is still advertised.
-        counts = [n for key, n in status.get("capacity", {}).items() if key.startswith(_GPU_RESOURCES)]
+        # Allocatable wins: it falls to zero as soon as the device plugin dies, and capacity lags.
+        offered = status.get("capacity", {}) | status.get("allocatable", {})
+        counts = [count for key, count in offered.items() if key.startswith(_GPU_RESOURCES)]
         return cls(
             name=metadata["name"],
             uid=metadata["uid"],

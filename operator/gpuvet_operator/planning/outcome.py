@@ -1,13 +1,13 @@
 """What a validator pod's status amounts to. Trouble with the pod itself is never the node's fault."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from gpuvet.codec import DecodeError
 from gpuvet.facts import Facts, Outcome
 from gpuvet.message import read_log, read_message
 from gpuvet.reasons import Reason, Verdict
-from gpuvet.report import Check, Finding, Report, finding, root_cause_first
+from gpuvet.report import Check, Report, finding, root_cause_first
 from gpuvet.rules.runtime import runtime_finding
 from gpuvet.text import plain
 from gpuvet_operator.model.pod import Pod, Rung
@@ -139,15 +139,15 @@ def _has_cause(report: Report) -> bool:
 
 def _earlier_facts(pod: Pod) -> Facts:
     """Return what the last rung that passed had found, such as the driver's version."""
-    for rung in reversed(pod.rungs):
+    for rung in reversed(pod.rungs[:-1]):
         if rung.exit_code == 0:
             try:
-                return replace(read_message(rung.message)[0].facts, vectoradd=None)
+                return read_message(rung.message)[0].facts
             except DecodeError:
                 continue
     return Facts()
 
 
 def _unknown(pod: Pod, reason: Reason, message: str) -> Report:
-    cause: Finding = finding(Check.POD, reason, message, pod=pod.name)
+    cause = finding(Check.POD, reason, message, pod=pod.name)
     return Report(Verdict.UNKNOWN, (cause,), _earlier_facts(pod))

@@ -1,0 +1,52 @@
+PYTHON ?= python3
+BIN := .venv/bin
+SETUP := .venv/.installed
+CHART := deploy/helm/gpuvet
+COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
+
+.PHONY: help setup demo test quick lint bench lab-up lab-down docs lock
+.NOTPARALLEL:
+
+help:
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 10
+
+setup: $(SETUP) ## Install the Python packages into .venv
+
+$(SETUP): requirements/dev.txt pyproject.toml lab/pyproject.toml
+	@$(PYTHON) scripts/bootstrap.py
+	@touch $@
+
+demo: $(SETUP) ## Start five nodes, install the chart, show the verdicts, clean up
+	@$(BIN)/gpuvet-lab demo
+
+test: lint ## Everything that needs no GPU
+	$(BIN)/pytest -m "not gpu"
+
+quick: $(SETUP) ## The tests that need no cluster and no large download
+	$(BIN)/pytest -q -m "not (gpu or nvidia or cluster or lab)"
+
+lint: $(SETUP) ## ruff, mypy, import-linter, helm lint and the alerts' tests
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	"$$($(BIN)/gpuvet-lab tool helm)" lint --strict $(CHART) --set image.repository=gpuvet
+	"$$($(BIN)/gpuvet-lab tool promtool)" test rules tests/chart/alerts.test.yaml
+
+bench: $(SETUP) ## Time a verdict beside a bare pod
+	@$(BIN)/python benchmarks/verdict_latency.py
+
+lab-up: $(SETUP) ## Leave the demo cluster running; then `. .lab/env`
+	@$(BIN)/gpuvet-lab up
+
+lab-down: $(SETUP) ## Remove the lab
+	@$(BIN)/gpuvet-lab down
+
+docs: $(SETUP) ## Write the generated pages
+	$(BIN)/python scripts/reasons_page.py > docs/reasons.md
+
+lock: $(SETUP) ## Write the lock files; add UPGRADE=--upgrade for newer versions
+	$(COMPILE) $(UPGRADE) --extra operator pyproject.toml lab/pyproject.toml requirements/dev.in -o requirements/dev.txt
+	$(COMPILE) $(UPGRADE) -c requirements/dev.txt requirements/build.in -o requirements/build.txt
+	$(COMPILE) $(UPGRADE) -c requirements/dev.txt --extra operator pyproject.toml -o requirements/operator.txt
+	$(COMPILE) $(UPGRADE) -c requirements/dev.txt --extra cuda12 pyproject.toml -o requirements/cuda12.txt

@@ -1,0 +1,34 @@
+import functools
+
+import pytest
+from machines import check, fault, machine_in
+from world import World
+
+from gpuvet.report import Report
+
+MACHINES = {
+    "all busy": ("busy", {}),
+    "GPU 5 busy": ("healthy", {"gpus": {"at": {5: {"used_mib": 9000}}}}),
+    "only GPU 5 idle": ("busy", {"gpus": {"at": {5: {"used_mib": 0, "utilization": 0}}}}),
+    "busy on another driver": ("busy", {"driver": {"version": "580.105.08"}}),
+    "GPU 5 crashes": ("healthy", fault("cuLaunchKernel", "segfault", gpu=5)),
+    "wrong through cupy": ("healthy", {"container": {"cupy": "wrong"}}),
+}
+
+
+@pytest.fixture(scope="session")
+def measured(tmp_path_factory):
+    """The validator's real report for a profile, or for one of MACHINES."""
+
+    @functools.cache
+    def measured(name):
+        base, overrides = MACHINES.get(name, (name, {}))
+        machine = machine_in(tmp_path_factory.mktemp("measured"), base, **overrides)
+        return Report.from_json(check(machine, "--timeout", "3" if name == "hung-driver" else "60"))
+
+    return measured
+
+
+@pytest.fixture
+def world():
+    return World().settle()

@@ -1,0 +1,54 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+from machines import machine_in
+
+import gpuvet
+
+REPO = Path(__file__).parents[2]
+
+
+def test_the_reasons_page_is_current():
+    made = subprocess.run([sys.executable, REPO / "scripts/reasons_page.py"], capture_output=True, text=True)
+    assert (REPO / "docs/reasons.md").read_text() == made.stdout, "run `make docs`"
+
+
+def test_one_version_number_serves_all():
+    chart = yaml.safe_load((REPO / "deploy/helm/gpuvet/Chart.yaml").read_text())
+    assert chart["version"] == chart["appVersion"] == gpuvet.__version__
+
+
+def test_the_hardware_tests_themselves_work_on_the_simulated_driver(tmp_path):
+    machine = machine_in(tmp_path, gpus={"count": 2})
+    # In the simulator, one process's memory does not show to another.
+    chosen = ("-m", "gpu", "-k", "not workload_holds_memory", "-p", "no:cacheprovider", "-q")
+    done = machine.run(sys.executable, "-m", "pytest", REPO / "tests", *chosen, f"--gpu-root={machine.root}")
+    assert done.returncode == 0, done.stdout
+    assert "10 passed, 1 deselected" in done.stdout
+
+
+@pytest.mark.nvidia
+@pytest.mark.parametrize("machine", ["x86_64", "aarch64"])
+def test_the_images_wheels_exist_for_both_architectures(tmp_path, machine):
+    locks = [f"--requirement={REPO}/requirements/{name}.txt" for name in ("build", "operator", "cuda12")]
+    target = (f"--python-platform={machine}-manylinux_2_36", "--python-version=3.12", f"--target={tmp_path}")
+    uv = (Path(sys.executable).with_name("uv"), "pip", "install", "--python", sys.executable)
+    done = subprocess.run(
+        [*uv, "--dry-run", "--only-binary=:all:", *target, *locks], capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    assert "cupy-cuda12x==" in done.stderr
+
+
+def test_the_charts_schema_knows_every_value():
+    chart = REPO / "deploy/helm/gpuvet"
+    values = yaml.safe_load((chart / "values.yaml").read_text())
+    schema = json.loads((chart / "values.schema.json").read_text())["properties"]
+    assert schema.keys() - {"global"} == values.keys()
+    for key, section in values.items():
+        if isinstance(section, dict):
+            assert schema[key]["properties"].keys() == section.keys()

@@ -1,0 +1,163 @@
+"""One node and its objects as plain JSON, with plans applied as the API server would apply them."""
+
+import copy
+import itertools
+import json
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+
+from gpuvet.codec import encode
+from gpuvet.facts import Facts
+from gpuvet.message import log_line, termination_message
+from gpuvet.rules import judge
+from gpuvet_operator.model.config import Config
+from gpuvet_operator.model.node import Node
+from gpuvet_operator.model.pod import Pod
+from gpuvet_operator.model.record import Record
+from gpuvet_operator.model.validation import Validation
+from gpuvet_operator.planning import plan as p
+from gpuvet_operator.planning.job import Job
+
+START = datetime(2030, 1, 1, tzinfo=UTC)
+CONFIG = Config(namespace="gpuvet", image="gpuvet:1")
+RUNGS = ["driver", "libcuda", "vectoradd"]
+
+
+def node_json(name="gpu-1", labels=None, **status):
+    return {
+        "metadata": {
+            "name": name,
+            "uid": f"uid-{name}",
+            "labels": {"nvidia.com/gpu.present": "true"} if labels is None else labels,
+            "annotations": {},
+        },
+        "spec": {},
+        "status": {"conditions": [{"type": "Ready", "status": "True"}], "nodeInfo": {"bootID": "boot-1"}}
+        | status,
+    }
+
+
+def validation_json(name="default", created=START, **spec):
+    metadata = {"name": name, "uid": f"uid-{name}", "generation": 1, "creationTimestamp": encode(created)}
+    return {"metadata": metadata | {"annotations": {}}, "spec": spec}
+
+
+class World:
+    def __init__(self, **spec):
+        self.validation, self.node = validation_json(**spec), node_json()
+        self.config, self.runtime_classes = CONFIG, ["nvidia"]
+        self.pod = self.status = self.sandbox_error = self.wake_at = None
+        self.logs, self.events, self.started = {}, [], []
+        self.now = START
+        self._uids = (f"id-{n}" for n in itertools.count())
+
+    @property
+    def job(self):
+        return self.validation and Job.resolve(
+            Validation.from_json(self.validation), self.config, self.runtime_classes
+        )
+
+    @property
+    def record(self):
+        return None if self.status is None else Record.from_json({"status": self.status})
+
+    @property
+    def labels(self):
+        return self.node["metadata"]["labels"]
+
+    @property
+    def marks(self):
+        return self.labels.get("gpuvet.dev/validated"), self.labels.get("gpuvet.dev/reason")
+
+    @property
+    def reasons(self):
+        return [finding["reason"] for finding in self.status["findings"]]
+
+    def condition(self, kind):
+        return next((c for c in self.node["status"]["conditions"] if c["type"] == kind), None)
+
+    def plan(self, **pod_extras):
+        node = self.node and Node.from_json(self.node)
+        job = self.job if node and self.job and self.job.validation.selects(node) else None
+        pod = self.pod and replace(Pod.from_json(self.pod), sandbox_error=self.sandbox_error, **pod_extras)
+        actions = p.plan(job, node, pod, self.record, self.now)
+        if actions and isinstance(actions[0], p.ReadLog):
+            assert "log" not in pod_extras
+            return self.plan(log=self.logs.get(actions[0].container, ""))
+        return actions
+
+    def writes(self):
+        return [action for action in self.plan() if not isinstance(action, p.WakeAt)]
+
+    def settle(self):
+        for _ in range(6):
+            writes = self.writes()
+            self.wake_at = next((a.when for a in self.plan() if isinstance(a, p.WakeAt)), None)
+            if not writes:
+                return self
+            for action in writes:
+                self.apply(action)
+        raise AssertionError(f"the plan never comes to rest: {writes}")
+
+    def apply(self, action):
+        match action:
+            case p.WriteReport(record):
+                self.status = json.loads(json.dumps(record.to_status()))
+            case p.DeleteReport():
+                self.status = None
+            case p.PostEvent(event):
+                self.events.append((event["type"], event["reason"]))
+            case p.DeletePod():
+                self.pod = self.sandbox_error = None
+            case p.StartPod(manifest):
+                assert self.pod is None
+                self.pod = json.loads(json.dumps(manifest)) | {"status": {}}
+                self.pod["metadata"] |= {"uid": next(self._uids), "creationTimestamp": encode(self.now)}
+                self.started.append(action)
+            case p.PatchNode(patch):
+                self._patch_node(copy.deepcopy(patch))
+
+    def _patch_node(self, patch):
+        merged = self.labels | patch["metadata"]["labels"]
+        self.node["metadata"]["labels"] = {key: value for key, value in merged.items() if value is not None}
+        conditions = {c["type"]: c for c in self.node["status"]["conditions"]}
+        for edit in patch.get("status", {}).get("conditions", []):
+            conditions[edit["type"]] = conditions.get(edit["type"], {}) | edit
+        self.node["status"]["conditions"] = [c for c in conditions.values() if "$patch" not in c]
+
+    def wait(self, **delta):
+        self.now += timedelta(**delta)
+        return self.settle()
+
+    def request(self):
+        self.node["metadata"]["annotations"]["gpuvet.dev/revalidate"] = next(self._uids)
+        return self.settle()
+
+    def set_states(self, states, **status):
+        listed = [{"name": name, "state": state} for name, state in zip(RUNGS, states, strict=False)]
+        self.pod["status"] = {"initContainerStatuses": listed, "podIP": "10.0.0.2", **status}
+
+    def end_pod(self, report, rung="vectoradd"):
+        """Do the kubelet's part: the rungs below `rung` passed, and `rung` left this report."""
+        below = [passed_rung(report)] * RUNGS.index(rung)
+        failed = report.reason is not None
+        self.set_states(
+            [*below, ended(int(failed), termination_message(report))],
+            phase="Failed" if failed else "Succeeded",
+        )
+        self.logs = {rung: log_line(report) + "\n"}
+
+    def run(self, report, rung="vectoradd"):
+        """Ask for a run if none is under way, and end it with this report."""
+        if self.settle().pod is None:
+            self.request()
+        self.end_pod(report, rung)
+        return self.settle()
+
+
+def ended(code, message="", reason="Error"):
+    return {"terminated": {"exitCode": code, "message": message, "reason": reason if code else "Completed"}}
+
+
+def passed_rung(report):
+    return ended(0, termination_message(judge(Facts(kernel=report.facts.kernel))))
