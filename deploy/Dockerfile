@@ -33,8 +33,9 @@ RUN case "${CUPY}" in \
     esac \
     && pip install --no-cache-dir --no-deps --no-compile -r /usr/share/gpuvet/operator.txt ${cupy} \
     && python3 -m compileall -q -j 0 --invalidation-mode unchecked-hash /opt/gpuvet/lib
-RUN --mount=from=wheel,source=/dist,target=/dist \
-    pip install --no-cache-dir --no-deps --no-compile --no-index /dist/*.whl \
+# Copied, not mounted: buildah's layer cache can miss a change in a mounted stage.
+COPY --from=wheel /dist /usr/share/gpuvet
+RUN pip install --no-cache-dir --no-deps --no-compile --no-index /usr/share/gpuvet/*.whl \
     && python3 -m compileall -q --invalidation-mode unchecked-hash /opt/gpuvet/lib/*/site-packages/gpuvet*/
 USER 65532:65532
 ENTRYPOINT ["gpuvet"]

@@ -13,6 +13,7 @@ from urllib.request import ProxyHandler, build_opener
 import pytest
 
 from gpuvet_lab import cgroups, image, keeper, node_config, state
+from gpuvet_lab.cache import REPO
 from gpuvet_lab.cluster import Lab
 from gpuvet_lab.process import LabError, wait_for
 from gpuvet_lab.sandbox import Process
@@ -138,6 +139,12 @@ def test_a_lab_runs_pods_apart_from_the_host_and_stops_cleanly(settings_before):
         assert "reached the API server" in lab.kubectl("logs", "server")
         assert b"580.95.05" in read("/proc/driver/nvidia/version")
         assert b"libcuda.so.1" in read("/etc/ld.so.cache")
+        # A stale layer in the build cache would have every other test run old code.
+        sources = [file for name in image.PACKAGES for file in (REPO / name).rglob("*.py")]
+        newest = max(sources, key=lambda file: file.stat().st_mtime)
+        python = next(image.base_root().glob("usr/lib/python3.*")).name
+        installed = Path("/opt/gpuvet/lib", python, "site-packages", *newest.relative_to(REPO).parts[1:])
+        assert read(str(installed)) == newest.read_bytes()
         wait_for("the pull to fail on loopback", lambda: "on 127.0.0.1:53" in json.dumps(missing()))
 
         first_boot = node()["status"]["nodeInfo"]["bootID"]
