@@ -3,8 +3,9 @@
 import os
 import shlex
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from ipaddress import IPv4Address, IPv4Network
 from pathlib import Path
 from typing import Self
@@ -15,7 +16,7 @@ from gpuvet_lab.cache import REPO, step
 from gpuvet_lab.host import why_unavailable
 from gpuvet_lab.keeper import Keeper
 from gpuvet_lab.node import Node
-from gpuvet_lab.process import Arg, LabError, run
+from gpuvet_lab.process import Arg, LabError, run, tail
 from gpuvet_lab.sandbox import Process, Sandbox
 from gpuvet_lab.sim import Profile, load_profile
 
@@ -107,7 +108,7 @@ class Lab:
 
     def install_chart(self, *extra_helm_args: str) -> None:
         helm = tools.helm()
-        with step("Installing the chart"):
+        with step("Installing the chart"), self.explaining():
             run(
                 *(helm, "upgrade", "--install", "gpuvet", CHART, "--namespace=gpuvet", "--create-namespace"),
                 *(
@@ -116,9 +117,25 @@ class Lab:
                     "--set",
                     f"image.tag={self.image_tag}",
                 ),
-                *("--wait", *extra_helm_args),
+                *("--wait", "--timeout=2m", *extra_helm_args),
                 env=os.environ | self.env,
             )
+
+    @contextmanager
+    def explaining(self) -> Iterator[None]:
+        """Add the state of gpuvet's pods to an error, since the lab may be gone by the time it is read."""
+        try:
+            yield
+        except LabError as error:
+            evidence = [str(error)]
+            for question in (
+                ("get", "pods", "--output=wide"),
+                ("events", "--types=Warning"),
+                ("logs", "--selector=app.kubernetes.io/component=operator", "--tail=25"),
+            ):
+                with suppress(LabError):
+                    evidence.append(tail(self.kubectl("--namespace=gpuvet", *question)))
+            raise LabError("\n\n".join(filter(None, evidence))) from None
 
     def set_profile(self, name: str, profile: str | Path) -> None:
         """Swap a node's driver, labels, capacity and handler. Running containers keep the old driver."""

@@ -40,14 +40,8 @@ def _wait_for_verdicts(lab: Lab) -> None:
         nodes = lab.api.get(f"{API}/gpuvalidations/default").get("status", {}).get("nodes", {})
         return bool(nodes.get("total") == gpu_nodes and nodes.get("pending") == 0)
 
-    with step("Waiting for the verdicts"):
-        try:
-            wait_for("the verdicts", settled, timeout=180)
-        except LabError as error:
-            # The lab is about to go, and the evidence with it.
-            pods = lab.kubectl("get", "pods", "--namespace=gpuvet", "--output=wide")
-            log = lab.kubectl("logs", "--namespace=gpuvet", "--selector=app.kubernetes.io/name", "--tail=25")
-            raise LabError(f"{error}\n{pods}{log}") from None
+    with step("Waiting for the verdicts"), lab.explaining():
+        wait_for("the verdicts", settled, timeout=180)
 
 
 def _show_verdicts(lab: Lab) -> None:
