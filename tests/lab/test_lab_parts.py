@@ -91,22 +91,24 @@ def test_the_digest_covers_the_whole_build_context():
     assert included == set(image.SOURCES + image.PACKAGES) - {".dockerignore", "deploy/Dockerfile"}
 
 
-async def test_the_relay_carries_a_reply_sent_after_the_client_has_finished():
+def test_the_relay_carries_a_reply_sent_after_the_client_has_finished():
     async def shout(reader, writer):
         writer.write((await reader.read()).upper())
         writer.close()
 
-    listener = socket.create_server(("127.0.0.1", 0))
-    async with await asyncio.start_server(shout, "127.0.0.1") as server, asyncio.timeout(10):
-        serving = asyncio.create_task(relay.serve(listener, *server.sockets[0].getsockname()))
-        reader, writer = await asyncio.open_connection(*listener.getsockname())
-        writer.write(b"x" * 500_000)
-        writer.write_eof()
-        reply = await reader.read()
-        writer.close()
-        serving.cancel()
+    async def ask(question):
+        listener = socket.create_server(("127.0.0.1", 0))
+        async with await asyncio.start_server(shout, "127.0.0.1") as server, asyncio.timeout(10):
+            serving = asyncio.create_task(relay.serve(listener, *server.sockets[0].getsockname()))
+            reader, writer = await asyncio.open_connection(*listener.getsockname())
+            writer.write(question)
+            writer.write_eof()
+            reply = await reader.read()
+            writer.close()
+            serving.cancel()
+        return reply
 
-    assert reply == b"X" * 500_000
+    assert asyncio.run(ask(b"x" * 500_000)) == b"X" * 500_000
 
 
 @pytest.mark.parametrize("name", ["", "Upper", "../up", "a.b", "-a", "a" * 53])
