@@ -1,8 +1,8 @@
 # One image for the operator and the validator, for amd64 and arm64. From the repository's root:
 #   docker build -f deploy/Dockerfile -t REGISTRY/gpuvet:TAG .
 #
-# BASE needs python3 3.11 or newer with venv. It must not be a CUDA image: a compat or stub libcuda
-# in here would be measured in place of the node's.
+# BASE needs python3 3.11 or newer with venv, and libstdc++ for cupy. It must not be a CUDA image:
+# a compat or stub libcuda in here would be measured in place of the node's.
 ARG BASE=python:3.12-slim
 
 FROM ${BASE} AS python

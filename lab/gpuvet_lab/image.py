@@ -17,8 +17,8 @@ TAG = "lab"
 PAUSE = "localhost/pause:lab"
 BASE = "localhost/base"
 
-# What python:slim offers the Dockerfile, NVIDIA's hook and someone looking around with `kubectl exec`.
-BASE_PACKAGES = ("base-files", "coreutils", "dash", "grep", "libc-bin", "python3-venv", "sed")
+# What python:slim offers the Dockerfile, cupy, NVIDIA's hook and someone looking around with `kubectl exec`.
+BASE_PACKAGES = ("base-files", "coreutils", "dash", "grep", "libc-bin", "libstdc++6", "python3-venv", "sed")
 SOURCES = (".dockerignore", "deploy/Dockerfile", "pyproject.toml", "README.md", "requirements")
 PACKAGES = ("validator", "operator")
 # A package index that pip on the host is pointed at must serve the build too. buildah passes proxies on.
