@@ -113,7 +113,9 @@ def test_real_cupys_error_on_the_real_compat_library():
 @pytest.mark.parametrize(("base", "aside"), [("mislabelled", "CupySkipped"), ("healthy", "CupyFailed")])
 def test_real_cupy_failing_after_the_driver_api_passed_does_not_fail_the_machine(tmp_path, base, aside):
     # On 11.4 real cupy is too new. On 13.0 it stops at the private tables that the simulator lacks.
-    report = check(machine_in(tmp_path, base), env={"PYTHONPATH": str(nvidia.cupy_site())})
+    report = check(
+        machine_in(tmp_path, base), env={"PYTHONPATH": str(nvidia.cupy_site()), "HOME": "/proc/read-only"}
+    )
     assert (report["verdict"], reasons(report)) == ("Passed", [aside])
     assert "cupy 14." in report["findings"][0]["message"]
 

@@ -11,7 +11,7 @@ from gpuvet_operator.names import Json
 from gpuvet_operator.planning.job import Job
 
 _USER = 65532
-_SCRATCH = "/tmp"  # facts pass between rungs here, and cupy may keep caches
+_SCRATCH = "/tmp"  # facts pass between rungs here, and it is the only writable folder
 # The rungs wait on up to five rounds of probes, and a hang should be named before the pod's time is up.
 _PROBE_SHARE = 1 / 5
 # The kubelet ends the pod by itself this long after the operator should have.

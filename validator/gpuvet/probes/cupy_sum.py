@@ -19,6 +19,9 @@ def cupy_sum(gpu: Target, vectors: Vectors, watch: Watch) -> Sum:
     os.environ["CUDA_CACHE_DISABLE"] = "1"
     if importlib.util.find_spec("cupy") is None:
         return Sum(gpu, Outcome.SKIPPED, "cupy is not installed")
+    # cupy makes its cache folder at import, and the home folder may be read-only. Nothing is compiled,
+    # so any folder that exists will do.
+    os.environ["CUPY_CACHE_DIR"] = str(PTX.parent)
     import cupy
 
     name = f"cupy {cupy.__version__}"
