@@ -1,4 +1,5 @@
 import os
+import time
 from collections import Counter
 
 import pytest
@@ -116,3 +117,43 @@ def test_a_second_profile_replaces_the_first(tmp_path):
     compat = materialize(load_profile("forward-compat"), tmp_path).mounts["/usr/local/cuda/compat"]
     materialize(load_profile("healthy"), tmp_path)
     assert not compat.exists()
+
+
+def test_libraries_off_the_path_are_mounted_but_not_configured(simulated, ask):
+    machine = simulated("off-path")
+    folder = machine.mounts["/usr/local/nvidia/lib64"]
+    assert folder == machine.root / "usr/local/nvidia/lib64"
+    assert not machine.host_env["LD_LIBRARY_PATH"]
+    assert not [path for path in machine.mounts if path.endswith(".conf")]
+    assert ask(machine, "add()", LD_LIBRARY_PATH=str(folder)) == []
+
+
+@pytest.mark.nvidia
+def test_unused_libraries_are_on_disk_and_never_load(simulated, ask):
+    machine = simulated(container={"unused": ["stub", "compat"]})
+    assert (machine.root / "usr/local/cuda/lib64/stubs/libcuda.so").exists()
+    assert (machine.root / "usr/local/cuda/compat/libcuda.so.470.57.02").exists()
+    assert "LD_LIBRARY_PATH" not in machine.env
+    assert ask(machine, "add()") == []
+
+
+def test_a_dangling_libcuda(simulated):
+    link = simulated(container={"dangling_libcuda": True}).mounts["/usr/local/nvidia/lib64"] / "libcuda.so.1"
+    assert (link.is_symlink(), link.exists()) == (True, False)
+
+
+def test_a_stale_cdi_spec_names_the_old_library(simulated):
+    assert simulated("stale-cdi").refusal.endswith("/libcuda.so.580.82.07: no such file or directory\n")
+
+
+@pytest.mark.parametrize(("access", "mode"), [("file-mode", 0o660), ("cgroup", 0o666)])
+def test_only_one_kind_of_denial_shows_in_the_mode(simulated, access, mode):
+    nodes = simulated(container={"device_access": access}).root.glob("dev/nvidia*")
+    assert {node.stat().st_mode & 0o777 for node in nodes} == {mode}
+
+
+def test_calls_are_timed_on_the_monotonic_clock(simulated, ask):
+    machine, before = simulated(), time.monotonic()
+    ask(machine, "add()")
+    context, launch = machine.calls()
+    assert before < context.time < launch.time < time.monotonic()

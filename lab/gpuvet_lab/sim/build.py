@@ -29,7 +29,11 @@ _SINCE = {
     "nvmlDeviceGetMigDeviceHandleByIndex": 450,
     "nvmlDeviceIsMigDeviceHandle": 450,
     "nvmlDeviceGetDeviceHandleFromMigDeviceHandle": 450,
+    "nvmlDeviceGetRemappedRows": 450,
+    "nvmlDeviceGetGridLicensableFeatures_v4": 470,
     "nvmlDeviceGetMemoryInfo_v2": 510,
+    "nvmlDeviceGetGpuFabricInfo": 525,
+    "nvmlDeviceGetGpuFabricInfoV": 550,
 }
 _FIRST_BRANCH_WITH_NOTE = 575
 
@@ -46,7 +50,7 @@ def symbols(library: str) -> tuple[str, ...]:
 
 def symbols_named(function: str) -> list[str]:
     """The symbols that a fault on `function` covers: a name with no `_v2` stands for every version."""
-    variants = re.compile(re.escape(function) + r"(_v\d|WithFlags)?")
+    variants = re.compile(re.escape(function) + r"(_v\d|V|WithFlags)?")
     return [symbol for symbol in symbols(LIBCUDA) + symbols(NVML) if variants.fullmatch(symbol)]
 
 

@@ -13,6 +13,10 @@ FILE_NAME = ".simulated-node"
 
 _ACCESS = {"allowed": 0, "file-mode": 1, "cgroup": 2}
 _COMPUTE_MODES = {"default": 0, "prohibited": 2, "exclusive": 3}
+_UVM_ERRORS = {"broken": 999, "stale": 999, "hmm-failure": 3}
+_ROW_REMAPS = {"none": 0, "pending": 1, "failed": 2}
+_RECOVERY_ACTIONS = {"none": 0, "reset": 1, "reboot": 2, "drain-p2p": 3, "drain-and-reset": 4}
+_VGPUS = {None: 0, "licensed": 1, "grace": 2, "unlicensed": 3}
 _MIG_RESERVED_MIB = 13
 
 
@@ -26,12 +30,13 @@ class Pairing(IntEnum):
 
 def describe(profile: Profile, library: Release, *, compat: bool, call_log: Path) -> str:
     driver = profile.driver
-    pairing = _pairing(library, driver.module, compat)
+    pairing = _pairing(library, profile.running_driver, compat)
     access = _ACCESS[profile.container.device_access]
-    lines = [_line("node", pairing, access, driver.uvm != "broken", driver.fabric_ready), f"calls {call_log}"]
-    for gpu in profile.driven_gpus:
+    fabric = (driver.fabric_ready, bool(profile.switches))
+    lines = [_line("node", pairing, access, _UVM_ERRORS.get(driver.uvm, 0), *fabric), f"calls {call_log}"]
+    for gpu in profile.working_gpus:
         if gpu.injected and driver.module and profile.container.injected != "nothing":
-            lines += _devices(gpu, driver.module)
+            lines += _devices(gpu, driver.module, mps=profile.node.mps)
     for fault in profile.faults:
         where = -1 if fault.gpu is None else fault.gpu
         value = fault.ms or fault.code or 0
@@ -51,20 +56,23 @@ def _pairing(library: Release, module: Release | None, compat: bool) -> Pairing:
     return Pairing.FORWARD if compat and module.branch in library.compat_branches else Pairing.NEWER
 
 
-def _devices(gpu: Gpu, driver: Release) -> Iterator[str]:
+def _devices(gpu: Gpu, driver: Release, *, mps: bool) -> Iterator[str]:
     model = gpu.hardware
     name, brand = model.name_under(driver), model.brand_under(driver)
+    # The device plugin's MPS daemon puts every GPU in exclusive mode.
+    mode = _COMPUTE_MODES["exclusive" if mps and gpu.compute_mode == "default" else gpu.compute_mode]
+    memory_errors = (model.has_ecc, gpu.ecc_volatile, gpu.ecc_aggregate, _ROW_REMAPS[gpu.row_remap])
+    health = (*memory_errors, _RECOVERY_ACTIONS[gpu.recovery_action], _VGPUS[gpu.vgpu])
 
     def device(
         instance: int, multiprocessors: int, memory: tuple[int, int, int], uuid: str, name: str
     ) -> str:
         mig = (model.mig.per_gpu if model.mig else 0, instance < 0 and gpu.mig is not None)
-        state = (gpu.lost, brand, brand in FORWARD_COMPATIBLE_BRANDS, _COMPUTE_MODES[gpu.compute_mode])
-        chip = (*model.capability, multiprocessors, gpu.bus, model.pci_id)
+        state = (gpu.lost, brand, brand in FORWARD_COMPATIBLE_BRANDS, mode)
+        chip = (*model.capability, multiprocessors, gpu.domain, gpu.bus, model.pci_id)
         wrong = -1 if gpu.wrong_element is None else gpu.wrong_element
-        return _line(
-            "device", gpu.index, instance, *mig, *state, *chip, *memory, gpu.utilization, wrong, uuid, name
-        )
+        numbers = (*mig, *state, *chip, *memory, gpu.utilization, *health, wrong)
+        return _line("device", gpu.index, instance, *numbers, uuid, name)
 
     yield device(
         -1, model.multiprocessors, (model.total_mib, model.reserved_mib, gpu.used_mib), gpu.uuid, name

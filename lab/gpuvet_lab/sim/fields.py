@@ -26,6 +26,7 @@ def _model(name: str) -> str:
 
 
 Version = Annotated[str, AfterValidator(_version)]
+Count = Annotated[int, Field(ge=0, lt=2**31)]
 
 
 class Section(BaseModel):
@@ -36,15 +37,27 @@ class Driver(Section):
     version: Version | None = None
     flavor: Literal["proprietary", "open"] = "proprietary"
     userspace: Version | None = None
-    uvm: Literal["loaded", "on-demand", "broken"] = "loaded"
+    uvm: Literal["loaded", "on-demand", "broken", "stale", "hmm-failure"] = "loaded"
     fabric_ready: bool = True
     nouveau: bool = False
+    signature_rejected: bool = False
+    kernel_log: bool = True
+    modules: list[Annotated[str, Field(pattern=r"^[a-z0-9_]+$")]] = Field(default_factory=list)
+    wsl: bool = False
 
     @model_validator(mode="after")
     def _one_owner(self) -> Self:
         if self.nouveau and self.version:
             raise ValueError("nouveau keeps NVIDIA's module from loading: set version to null")
+        if self.signature_rejected and self.version:
+            raise ValueError("a module whose signature is rejected does not load: set version to null")
+        if self.wsl and not self.version:
+            raise ValueError("wsl needs the Windows driver's version")
         return self
+
+    @property
+    def uvm_loaded(self) -> bool:
+        return self.uvm not in ("on-demand", "broken")
 
     @property
     def module(self) -> Release | None:
@@ -65,11 +78,19 @@ class GpuSettings(Section):
     wrong_element: NonNegativeInt | None = None
     lost: bool = False
     vfio: bool = False
+    unbound: bool = False
+    off_bus_at_probe: bool = False
     injected: bool = True
+    ecc_volatile: Count = 0
+    ecc_aggregate: Count = 0
+    row_remap: Literal["none", "pending", "failed"] = "none"
+    recovery_action: Literal["none", "reset", "reboot", "drain-p2p", "drain-and-reset"] = "none"
+    vgpu: Literal["licensed", "grace", "unlicensed"] | None = None
+    xids: list[Count] = Field(default_factory=list, max_length=1000)
 
     @property
     def hardware(self) -> Model:
-        return MODELS[self.model]
+        return MODELS[self.model].as_vgpu() if self.vgpu else MODELS[self.model]
 
 
 class Gpu(GpuSettings):
@@ -80,6 +101,8 @@ class Gpu(GpuSettings):
     @model_validator(mode="after")
     def _fits_the_model(self) -> Self:
         model, where = self.hardware, f"GPU {self.index} ({self.model})"
+        if self.vgpu and model.vgpu_name is None:
+            raise ValueError(f"vgpu: {where} has no vGPU profile")
         if self.mig is not None and model.mig is None:
             raise ValueError(f"mig: {where} has no MIG")
         if self.mig and model.mig and self.mig > model.mig.per_gpu:
@@ -92,12 +115,18 @@ class Gpu(GpuSettings):
         return self
 
     @property
+    def domain(self) -> int:
+        return 0x09 + 0x10 * self.index if self.hardware.superchip else 0
+
+    @property
     def bus(self) -> int:
+        if self.hardware.superchip:
+            return 1
         return 0x1A + 0x0E * self.index  # with hex letters, whose case differs between sysfs and NVML
 
     @property
     def address(self) -> str:
-        return f"0000:{self.bus:02x}:00.0"
+        return f"{self.domain:04x}:{self.bus:02x}:00.0"
 
     @property
     def uuid(self) -> str:
@@ -130,9 +159,19 @@ class Container(Section):
     injected: Literal["all", "utility", "nothing"] = "all"
     device_access: Literal["allowed", "file-mode", "cgroup"] = "allowed"
     empty_libcuda: bool = False
+    dangling_libcuda: bool = False
+    off_path: bool = False
     compat: Version | None = None
     stub: Literal["both", "libcuda.so"] | None = None
     cupy: Literal["working", "absent", "raises", "wrong"] = "working"
+    unused: list[Literal["stub", "compat"]] = Field(default_factory=list)
+
+    @model_validator(mode="after")
+    def _used_or_not(self) -> Self:
+        for name in self.unused:
+            if getattr(self, name):
+                raise ValueError(f"unused: {name} is also set, which puts it on the loader path")
+        return self
 
 
 class Fault(Section):
@@ -159,3 +198,13 @@ class Node(Section):
     gpu_capacity: NonNegativeInt | None = None
     version_labels: Literal["both", "current", "deprecated", "none"] = "both"
     labels: dict[str, str | None] = Field(default_factory=dict)
+    stale_cdi: Version | None = None
+    replicas: Annotated[int, Field(ge=1)] = 1
+    sharing: Literal["time-slicing", "mps"] = "time-slicing"
+    rename: bool = False
+    dra: bool = False
+    mig_strategy: Literal["none", "single", "mixed"] | None = None
+
+    @property
+    def mps(self) -> bool:
+        return self.sharing == "mps" and self.replicas > 1

@@ -1,10 +1,10 @@
 """The kernel's side of a node: its files under proc/, sys/ and dev/."""
 
-import platform
 from collections.abc import Iterator
 from pathlib import Path
 
 from gpuvet_lab.sim.fields import Driver, Gpu
+from gpuvet_lab.sim.kernel_log import UPTIME, banner, kernel_log, os_release
 from gpuvet_lab.sim.profile import Profile
 from gpuvet_lab.sim.releases import Release
 
@@ -19,12 +19,16 @@ _OTHER_DEVICES: list[PciDevice] = [
     ("0000:02:00.0", 0x1A03, 0x2000, _VGA, "ast"),  # the management board's display: a GPU, but not NVIDIA's
     ("0000:03:00.0", 0x15B3, 0x1021, 0x020700, "mlx5_core"),
 ]
+_WSL_DEVICES: list[PciDevice] = [("5f3a:00:00.0", 0x1414, 0x008E, _3D, "dxgkrnl")]
+
+_SECURE_BOOT = "sys/firmware/efi/efivars/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c"
 
 
 def write_kernel_files(profile: Profile, root: Path) -> None:
     for name in ("proc/driver", "sys/bus/pci/devices", "sys/module", "dev"):
         (root / name).mkdir(parents=True)
-    for address, vendor, device, kind, driver in [*_OTHER_DEVICES, *_nvidia_devices(profile)]:
+    devices = _WSL_DEVICES if profile.driver.wsl else [*_OTHER_DEVICES, *_nvidia_devices(profile)]
+    for address, vendor, device, kind, driver in devices:
         folder = root / "sys/bus/pci/devices" / address
         _write(folder / "vendor", f"0x{vendor:04x}\n")
         _write(folder / "device", f"0x{device:04x}\n")
@@ -34,13 +38,26 @@ def write_kernel_files(profile: Profile, root: Path) -> None:
             (root / "sys/bus/pci/drivers" / driver).mkdir(parents=True, exist_ok=True)
             (folder / "driver").symlink_to(f"../../drivers/{driver}")
     _write_modules(profile, root)
-    if module := profile.driver.module:
+    if module := _linux_module(profile):
         _write(root / "proc/driver/nvidia/version", _version_file(profile.driver))
         (root / "proc/driver/nvidia/gpus").mkdir()
+        working = profile.working_gpus
         for gpu in profile.driven_gpus:
-            _write(root / "proc/driver/nvidia/gpus" / gpu.address / "information", _information(gpu, module))
-    for name in _device_nodes(profile):
+            text = _information(gpu, module, readable=gpu in working and not gpu.lost)
+            _write(root / "proc/driver/nvidia/gpus" / gpu.address / "information", text)
+    for name in device_nodes(profile):
         _write(root / "dev" / name, "")
+    _write(root / "proc/sys/kernel/osrelease", os_release(profile.driver) + "\n")
+    _write(root / "proc/uptime", f"{UPTIME:.2f} {UPTIME * 60:.2f}\n")
+    if profile.driver.kernel_log:
+        _write(root / "dev/kmsg", kernel_log(profile))
+    if profile.driver.signature_rejected:
+        _write(root / _SECURE_BOOT, "\x06\0\0\0\x01")  # four bytes of attributes, then the value
+        _write(root / "sys/kernel/security/lockdown", "none [integrity] confidentiality\n")
+
+
+def _linux_module(profile: Profile) -> Release | None:
+    return None if profile.driver.wsl else profile.running_driver
 
 
 def _write(path: Path, text: str) -> None:
@@ -49,36 +66,32 @@ def _write(path: Path, text: str) -> None:
 
 
 def _nvidia_devices(profile: Profile) -> Iterator[PciDevice]:
-    gpus = profile.gpus.each()
-    owner = "nvidia" if profile.driver.version else "nouveau" if profile.driver.nouveau else None
-    for gpu in gpus:
+    driven = profile.driven_gpus
+    for gpu in profile.gpus.each():
+        owner = "nvidia" if gpu in driven else "nouveau" if profile.driver.nouveau else None
         model = gpu.hardware
         kind = _VGA if model.audio_pci_id else _3D
         yield gpu.address, _NVIDIA, model.pci_id, kind, "vfio-pci" if gpu.vfio else owner
         if model.audio_pci_id:
             audio_owner = "vfio-pci" if gpu.vfio else "snd_hda_intel"
             yield gpu.address[:-1] + "1", _NVIDIA, model.audio_pci_id, _AUDIO, audio_owner
-    for number, pci_id in enumerate(_switches(profile)):
+    for number, pci_id in enumerate(profile.switches):
         yield (
             f"0000:{7 + number:02x}:00.0",
             _NVIDIA,
             pci_id,
             _BRIDGE,
-            "nvidia-nvswitch" if owner == "nvidia" else None,
+            "nvidia-nvswitch" if profile.running_driver else None,
         )
-
-
-def _switches(profile: Profile) -> tuple[int, ...]:
-    return profile.gpus.hardware.switch_pci_ids if profile.gpus.count >= 8 else ()
 
 
 def _write_modules(profile: Profile, root: Path) -> None:
     driver = profile.driver
-    uvm = driver.version is not None and driver.uvm == "loaded"
+    running = _linux_module(profile) is not None
+    dependents = [*driver.modules, *(["nvidia_uvm"] if driver.uvm_loaded else []), "nvidia_modeset"]
     loaded = {
-        "nvidia_uvm": uvm,
-        "nvidia_modeset": driver.version is not None,
-        "nvidia": driver.version is not None,
+        **dict.fromkeys(dependents, running),
+        "nvidia": running,
         "nouveau": driver.nouveau,
         "vfio_pci": any(gpu.vfio for gpu in profile.gpus.each()),
         "mlx5_core": True,
@@ -87,9 +100,9 @@ def _write_modules(profile: Profile, root: Path) -> None:
     lines = []
     for name in (name for name, present in loaded.items() if present):
         _write(root / "sys/module" / name / "initstate", "live\n")
-        users = [user for user in ("nvidia_uvm", "nvidia_modeset") if name == "nvidia" and loaded[user]]
+        users = dependents if name == "nvidia" else []
         line = f"{name} 1536000 {len(users)} {''.join(f'{u},' for u in users) or '-'} Live 0x{0:016x}"
-        if name.startswith("nvidia"):
+        if name.startswith("nvidia") and name != "nvidia_fs":  # which has versions of its own
             taint = "OE" if driver.flavor == "open" else "POE"
             _write(root / "sys/module" / name / "version", f"{driver.version}\n")
             _write(root / "sys/module" / name / "taint", f"{taint}\n")
@@ -99,26 +112,19 @@ def _write_modules(profile: Profile, root: Path) -> None:
 
 
 def _version_file(driver: Driver) -> str:
-    if driver.flavor == "open":
-        module = (
-            f"Open Kernel Module for {platform.machine()}  {driver.version}  Release Build  (builder@lab)"
-        )
-    else:
-        module = f"{platform.machine()} Kernel Module  {driver.version}"
     return (
-        f"NVRM version: NVIDIA UNIX {module}  Tue Sep 23 10:11:16 UTC 2025\n"
-        "GCC version:  gcc version 12.3.0 (Ubuntu 12.3.0-1ubuntu1~22.04) \n"
+        f"NVRM version: {banner(driver)}\nGCC version:  gcc version 12.3.0 (Ubuntu 12.3.0-1ubuntu1~22.04) \n"
     )
 
 
-def _information(gpu: Gpu, driver: Release) -> str:
-    # The driver prints question marks for what it cannot read from a GPU that is off the bus.
-    uuid = "GPU-????????-????-????-????-????????????" if gpu.lost else gpu.uuid
+def _information(gpu: Gpu, driver: Release, *, readable: bool) -> str:
+    # The driver prints question marks for what it cannot read from a GPU that is lost or never started.
+    uuid = gpu.uuid if readable else "GPU-????????-????-????-????-????????????"
     return (
         f"Model: \t\t {gpu.hardware.name_under(driver)}\n"
         f"IRQ:   \t\t {16 + gpu.index}\n"
         f"GPU UUID: \t {uuid}\n"
-        f"Video BIOS: \t {'??.??.??.??.??' if gpu.lost else '96.00.99.00.01'}\n"
+        f"Video BIOS: \t {'96.00.99.00.01' if readable else '??.??.??.??.??'}\n"
         "Bus Type: \t PCIe\n"
         "DMA Size: \t 47 bits\n"
         "DMA Mask: \t 0x7fffffffffff\n"
@@ -128,11 +134,13 @@ def _information(gpu: Gpu, driver: Release) -> str:
     )
 
 
-def _device_nodes(profile: Profile) -> list[str]:
+def device_nodes(profile: Profile) -> list[str]:
     """The nodes that a GPU container is given."""
-    if profile.driver.version is None or profile.container.injected == "nothing":
+    if profile.running_driver is None or profile.container.injected == "nothing":
         return []
+    if profile.driver.wsl:
+        return ["dxg"]
     names = ["nvidiactl", *(f"nvidia{gpu.index}" for gpu in profile.driven_gpus if gpu.injected)]
-    if profile.driver.uvm == "loaded" and profile.container.injected == "all":
+    if profile.driver.uvm_loaded and profile.container.injected == "all":
         names += ["nvidia-uvm", "nvidia-uvm-tools"]
     return names

@@ -1,6 +1,7 @@
 """Turns a profile into files: the kernel's, and those that NVIDIA's runtime adds to a GPU container."""
 
 import os
+import platform
 import shutil
 import subprocess
 import sys
@@ -11,11 +12,12 @@ from pathlib import Path
 from gpuvet_lab.sim import description
 from gpuvet_lab.sim.build import LIBCUDA, NVML, build, symbols_named
 from gpuvet_lab.sim.cupy_standin import __version__ as cupy_version
-from gpuvet_lab.sim.kernel import write_kernel_files
+from gpuvet_lab.sim.kernel import device_nodes, write_kernel_files
 from gpuvet_lab.sim.profile import Profile
 from gpuvet_lab.sim.releases import Release
 
 DRIVER_DIR = "/usr/local/nvidia/lib64"
+WSL_DIR = "/usr/lib/wsl/lib"
 COMPAT_DIR = "/usr/local/cuda/compat"
 STUB_DIR = "/usr/local/cuda/lib64/stubs"
 CUPY_DIR = "/opt/cupy"
@@ -29,6 +31,7 @@ class Call:
     uuid: str  # of the GPU or MIG instance
     gpu: int  # the GPU's index in the profile
     pid: int
+    time: float  # on the clock of time.monotonic
 
 
 @dataclass(frozen=True)
@@ -56,7 +59,7 @@ class Machine:
     def calls(self) -> list[Call]:
         """What processes on this host have done to the GPUs, in order."""
         rows = (line.split() for line in self.call_log.read_text().splitlines())
-        return [Call(kind, uuid, int(gpu), int(pid)) for kind, uuid, gpu, pid in rows]
+        return [Call(kind, uuid, int(gpu), int(pid), float(time)) for kind, uuid, gpu, pid, time in rows]
 
 
 def materialize(profile: Profile, dest: str | Path) -> Machine:
@@ -70,24 +73,35 @@ def materialize(profile: Profile, dest: str | Path) -> Machine:
     call_log.write_text("")
     write_kernel_files(profile, root)
 
-    def on_host(path: str) -> Path:
-        return container / path.lstrip("/")
+    driver_dir = WSL_DIR if profile.driver.wsl else DRIVER_DIR
+    unused = profile.container.unused
+    hidden = {
+        STUB_DIR: "stub" in unused,
+        COMPAT_DIR: "compat" in unused,
+        driver_dir: profile.container.off_path,
+    }
 
-    if profile.container.stub:
+    def on_host(path: str) -> Path:
+        # What is on no loader path can be found only by its usual place under the root.
+        return (root if hidden.get(path) else container) / path.lstrip("/")
+
+    if profile.container.stub or "stub" in unused:
         _write_stub(on_host(STUB_DIR), both_names=profile.container.stub == "both")
-    if profile.container.compat:
-        _write_compat(profile, Release(profile.container.compat), on_host(COMPAT_DIR), call_log)
+    if compat := _compat_release(profile):
+        _write_compat(profile, compat, on_host(COMPAT_DIR), call_log)
     if profile.driver.libraries and profile.container.injected != "nothing":
-        _write_driver(profile, profile.driver.libraries, on_host(DRIVER_DIR), call_log)
+        _write_driver(profile, profile.driver.libraries, on_host(driver_dir), call_log)
     if profile.container.cupy != "absent":
         _write_cupy(profile.container.cupy, on_host(CUPY_DIR))
 
-    folders = {
-        path: on_host(path) for path in (STUB_DIR, COMPAT_DIR, DRIVER_DIR, CUPY_DIR) if on_host(path).exists()
+    present = {
+        path: on_host(path) for path in (STUB_DIR, COMPAT_DIR, driver_dir, CUPY_DIR) if on_host(path).exists()
     }
-    mounts = {f"/dev/{node.name}": node for node in sorted((root / "dev").iterdir())} | folders
+    folders = {path: host for path, host in present.items() if not hidden.get(path)}
+    nodes = {f"/dev/{name}": root / "dev" / name for name in sorted(device_nodes(profile))}
+    mounts = nodes | present
     # ldconfig reads these files in the order of their names.
-    for folder, name in ((COMPAT_DIR, "cuda-compat"), (DRIVER_DIR, "nvidia")):
+    for folder, name in ((COMPAT_DIR, "cuda-compat"), (WSL_DIR, "ld.wsl"), (DRIVER_DIR, "nvidia")):
         if folder in folders:
             conf = f"/etc/ld.so.conf.d/{name}.conf"
             mounts[conf] = on_host(conf)
@@ -105,9 +119,16 @@ def materialize(profile: Profile, dest: str | Path) -> Machine:
     }
     _open_up(dest, root, container)
     call_log.chmod(0o666)
-    for node in (root / "dev").iterdir():
+    for node in nodes.values():
         node.chmod(0o660 if profile.container.device_access == "file-mode" else 0o666)
     return Machine(profile, root, mounts, env, host_env, _refusal(profile), call_log)
+
+
+def _compat_release(profile: Profile) -> Release | None:
+    if "compat" in profile.container.unused:
+        driver = profile.driver.libraries
+        return Release("418.39" if driver and driver.branch <= 470 else "470.57.02")
+    return Release(profile.container.compat) if profile.container.compat else None
 
 
 def _open_up(dest: Path, *trees: Path) -> None:
@@ -125,11 +146,15 @@ def _install(profile: Profile, library: str, release: Release, folder: Path, *, 
     ]
     built = build(library, release, compat=compat, missing=missing)
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / f"{library}.so.1").symlink_to(built.name)
+    soname, name = f"{library}.so.1", built.name
+    if profile.driver.wsl and not compat:  # Windows supplies these, with no version in their names
+        name = "libcuda.so.1.1" if library == LIBCUDA else soname
+    if name != soname:
+        (folder / soname).symlink_to(name)
     if library == LIBCUDA:
         (folder / "libcuda.so").symlink_to("libcuda.so.1")
     # A copy, since each library looks for its description beside its real file.
-    return Path(shutil.copyfile(built, folder / built.name))
+    return Path(shutil.copyfile(built, folder / name))
 
 
 def _write_driver(profile: Profile, release: Release, folder: Path, call_log: Path) -> None:
@@ -138,6 +163,8 @@ def _write_driver(profile: Profile, release: Release, folder: Path, call_log: Pa
         libcuda = _install(profile, LIBCUDA, release, folder)
         if profile.container.empty_libcuda:
             libcuda.write_bytes(b"")
+        if profile.container.dangling_libcuda:
+            libcuda.unlink()
     text = description.describe(profile, release, compat=False, call_log=call_log)
     (folder / description.FILE_NAME).write_text(text)
 
@@ -171,10 +198,13 @@ def _refusal(profile: Profile) -> str | None:
     driver = profile.driver
     if profile.container.injected == "nothing":  # the hook never runs
         return None
+    if stale := profile.node.stale_cdi:
+        path = f"/usr/lib/{platform.machine()}-linux-gnu/libcuda.so.{stale}"
+        return f"failed to fulfil mount request: open {path}: no such file or directory\n"
     if driver.libraries is None:
         why = "cannot open shared object file: no such file or directory"
         cause = f"load library failed: libnvidia-ml.so.1: {why}"
-    elif driver.module is None:
+    elif profile.running_driver is None:
         cause = "nvml error: driver not loaded"
     elif driver.libraries != driver.module:
         cause = "nvml error: driver/library version mismatch"

@@ -1,11 +1,14 @@
 """The GPU models that a profile can name."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from gpuvet_lab.sim.releases import Release
 
 # NVML's brand numbers.
-TESLA, GEFORCE, NVIDIA = 2, 5, 14
+TESLA, GRID, GEFORCE, VIRTUAL_COMPUTE, NVIDIA = 2, 4, 5, 9, 14
+
+_BRANDS_BEFORE_460 = {NVIDIA: TESLA, VIRTUAL_COMPUTE: GRID}
+_LAST_BRANCHES = {"kepler": 470, "maxwell": 580, "pascal": 580, "volta": 580}
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,28 @@ class Model:
     audio_pci_id: int | None = None
     switch_pci_ids: tuple[int, ...] = ()  # the NVSwitches of an eight-GPU board
     mig: MigSlice | None = None
+    vgpu_name: str | None = None  # of the compute profile that takes the whole GPU
+    open_only: bool = False
+    superchip: bool = False  # each GPU then has a PCI domain of its own
+
+    @property
+    def last_branch(self) -> int | None:
+        return _LAST_BRANCHES.get(self.family)
+
+    @property
+    def has_ecc(self) -> bool:
+        return self.brand != GEFORCE
+
+    def as_vgpu(self) -> "Model":
+        """The model as a guest sees it."""
+        return replace(
+            self,
+            name=self.vgpu_name or self.name,
+            brand=VIRTUAL_COMPUTE,
+            reserved_mib=self.total_mib // 10,
+            switch_pci_ids=(),
+            mig=None,
+        )
 
     def name_under(self, driver: Release) -> str:
         if self.brand == GEFORCE and driver.branch < 465:
@@ -38,7 +63,7 @@ class Model:
         return self.name
 
     def brand_under(self, driver: Release) -> int:
-        return TESLA if self.brand == NVIDIA and driver.branch < 460 else self.brand
+        return _BRANDS_BEFORE_460.get(self.brand, self.brand) if driver.branch < 460 else self.brand
 
 
 # fmt: off
@@ -47,12 +72,23 @@ MODELS = {
                          audio_pci_id=0x10EF),
     "rtx-4090": Model("NVIDIA GeForce RTX 4090", "ada-lovelace", GEFORCE, 0x2684, (8, 9), 128, 24564, 347,
                       audio_pci_id=0x22BA),
-    "v100": Model("Tesla V100-SXM2-16GB", "volta", TESLA, 0x1DB1, (7, 0), 80, 16384, 224),
-    "t4": Model("Tesla T4", "turing", NVIDIA, 0x1EB8, (7, 5), 40, 15360, 251),
-    "l4": Model("NVIDIA L4", "ada-lovelace", NVIDIA, 0x27B8, (8, 9), 58, 23034, 469),
+    "rtx-5090": Model("NVIDIA GeForce RTX 5090", "blackwell", GEFORCE, 0x2B85, (12, 0), 170, 32607, 498,
+                      audio_pci_id=0x22E8, open_only=True),
+    "k80": Model("Tesla K80", "kepler", TESLA, 0x102D, (3, 7), 13, 11520, 79),
+    "v100": Model("Tesla V100-SXM2-16GB", "volta", TESLA, 0x1DB1, (7, 0), 80, 16384, 224,
+                  vgpu_name="GRID V100X-16C"),
+    "t4": Model("Tesla T4", "turing", NVIDIA, 0x1EB8, (7, 5), 40, 15360, 251,
+                vgpu_name="GRID T4-16C"),
+    "l4": Model("NVIDIA L4", "ada-lovelace", NVIDIA, 0x27B8, (8, 9), 58, 23034, 469,
+                vgpu_name="NVIDIA L4-24C"),
     "a100": Model("NVIDIA A100-SXM4-80GB", "ampere", NVIDIA, 0x20B2, (8, 0), 108, 81920, 869,
-                  switch_pci_ids=(0x1AF1,) * 6, mig=MigSlice("1g.10gb", 9728, 14)),
+                  switch_pci_ids=(0x1AF1,) * 6, mig=MigSlice("1g.10gb", 9728, 14),
+                  vgpu_name="GRID A100DX-80C"),
     "h100": Model("NVIDIA H100 80GB HBM3", "hopper", NVIDIA, 0x2330, (9, 0), 132, 81559, 480,
-                  switch_pci_ids=(0x22A3,) * 4, mig=MigSlice("1g.10gb", 9984, 16)),
+                  switch_pci_ids=(0x22A3,) * 4, mig=MigSlice("1g.10gb", 9984, 16),
+                  vgpu_name="NVIDIA H100XM-80C"),
+    "gh200": Model("NVIDIA GH200 480GB", "hopper", NVIDIA, 0x2342, (9, 0), 132, 97871, 1103,
+                   mig=MigSlice("1g.12gb", 11264, 16), vgpu_name="NVIDIA GH200-96C", open_only=True,
+                   superchip=True),
 }
 # fmt: on

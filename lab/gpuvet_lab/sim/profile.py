@@ -1,11 +1,16 @@
-"""A profile, and what NVIDIA's device plugin and feature discovery would publish for such a node."""
+"""A profile, and the state of the node that follows from it."""
 
 from typing import Self
 
 from pydantic import Field, model_validator
 
+from gpuvet_lab.sim import labels
+from gpuvet_lab.sim.binding import BOUND, Binding, binding
 from gpuvet_lab.sim.fields import Container, Driver, Fault, Gpu, Gpus, Node, Section
 from gpuvet_lab.sim.releases import Release
+
+# The GPU Operator sets these, and feature discovery the rest.
+_OPERATOR_LABELS: labels.Labels = {"gpu.present": "true", "gpu.deploy.gpu-feature-discovery": "true"}
 
 
 class Profile(Section):
@@ -23,87 +28,60 @@ class Profile(Section):
                 raise ValueError(f"faults: there is no GPU {fault.gpu} among {self.gpus.count}")
         return self
 
+    @model_validator(mode="after")
+    def _mps_has_whole_gpus(self) -> Self:
+        if self.node.mps and any(gpu.mig is not None for gpu in self.gpus.each()):
+            raise ValueError("node.sharing: the device plugin does not offer MPS on MIG")
+        return self
+
+    def gpus_that_are(self, *states: Binding) -> list[Gpu]:
+        return [gpu for gpu in self.gpus.each() if binding(gpu, self.driver) in states]
+
     @property
     def driven_gpus(self) -> list[Gpu]:
         """The GPUs bound to NVIDIA's kernel module."""
-        return [gpu for gpu in self.gpus.each() if self.driver.version and not gpu.vfio]
+        return self.gpus_that_are(*BOUND)
+
+    @property
+    def working_gpus(self) -> list[Gpu]:
+        """The GPUs that the module started, which NVML counts even once they are lost."""
+        return self.gpus_that_are(Binding.WORKING)
+
+    @property
+    def switches(self) -> tuple[int, ...]:
+        """The PCI ID of each NVSwitch."""
+        return self.gpus.hardware.switch_pci_ids if self.gpus.count >= 8 and not self.driver.wsl else ()
+
+    @property
+    def running_driver(self) -> Release | None:
+        """The module unloads itself once it has refused every GPU, unless it has an NVSwitch to drive."""
+        refused = self.gpus_that_are(Binding.DROPPED, Binding.NEEDS_PROPRIETARY, Binding.OFF_BUS)
+        return None if refused and not self.driven_gpus and not self.switches else self.driver.module
 
     @property
     def runtime_handler(self) -> bool:
         """Whether containerd has the `nvidia` handler, which the toolkit installs once there is a driver."""
         if self.node.runtime_handler is not None:
             return self.node.runtime_handler
-        return self.driver.version is not None
+        return self.running_driver is not None
+
+    @property
+    def capacity(self) -> dict[str, int]:
+        """Every resource that the device plugin advertises."""
+        counts = labels.capacity(self.node, self.working_gpus)
+        if self.node.gpu_capacity is not None:
+            counts["gpu"] = self.node.gpu_capacity
+        return {f"nvidia.com/{name}": count for name, count in counts.items()}
 
     @property
     def gpu_capacity(self) -> int:
-        """The `nvidia.com/gpu` that the device plugin advertises."""
-        return self._device_count if self.node.gpu_capacity is None else self.node.gpu_capacity
+        return self.capacity.get("nvidia.com/gpu", 0)
 
     @property
     def node_labels(self) -> dict[str, str]:
-        labels = {"feature.node.kubernetes.io/pci-10de.present": "true"} if self.gpus.count else {}
-        if self.driver.module and self.driven_gpus:
-            found = self._version_labels(self.driver.module) | self._gpu_labels(self.driver.module)
-            labels |= {f"nvidia.com/{name}": str(value) for name, value in found.items()}
-        return {name: value for name, value in (labels | self.node.labels).items() if value is not None}
-
-    @property
-    def _mig_strategy(self) -> str:
-        instances = [gpu.mig for gpu in self.driven_gpus]
-        return "single" if all(instances) else "mixed" if any(instances) else "none"
-
-    @property
-    def _device_count(self) -> int:
-        if self._mig_strategy == "single":
-            return sum(gpu.mig or 0 for gpu in self.driven_gpus)
-        return sum(self._mig_strategy == "none" or gpu.mig is None for gpu in self.driven_gpus)
-
-    def _version_labels(self, driver: Release) -> dict[str, object]:
-        major, minor, revision = [*driver.version.split("."), ""][:3]
-        cuda_major, cuda_minor = driver.cuda_version.split(".")
-        labels: dict[str, object] = {}
-        if self.node.version_labels in ("both", "current"):
-            labels |= {
-                "cuda.driver-version.major": major,
-                "cuda.driver-version.minor": minor,
-                "cuda.driver-version.revision": revision,
-                "cuda.driver-version.full": driver.version,
-                "cuda.runtime-version.major": cuda_major,
-                "cuda.runtime-version.minor": cuda_minor,
-                "cuda.runtime-version.full": driver.cuda_version,
-            }
-        if self.node.version_labels in ("both", "deprecated"):
-            labels |= {
-                "cuda.driver.major": major,
-                "cuda.driver.minor": minor,
-                "cuda.driver.rev": revision,
-                "cuda.runtime.major": cuda_major,
-                "cuda.runtime.minor": cuda_minor,
-            }
-        return labels
-
-    def _gpu_labels(self, driver: Release) -> dict[str, object]:
-        # On a node with several models, feature discovery describes only one.
-        model = self.driven_gpus[0].hardware
-        product = model.name_under(driver).replace(" ", "-")
-        count = sum(gpu.hardware == model for gpu in self.driven_gpus)
-        memory = model.total_mib - (model.reserved_mib if driver.branch < 510 else 0)
-        if self._mig_strategy == "single" and model.mig:
-            product, count, memory = (
-                f"{product}-MIG-{model.mig.name}",
-                self._device_count,
-                model.mig.total_mib,
-            )
-        return {
-            "gpu.present": "true",
-            "gpu.product": product,
-            "gpu.count": count,
-            "gpu.replicas": 1,
-            "gpu.memory": memory,
-            "gpu.family": model.family,
-            "gpu.compute.major": model.capability[0],
-            "gpu.compute.minor": model.capability[1],
-            "mig.capable": "true" if model.mig else "false",
-            "mig.strategy": self._mig_strategy,
-        }
+        on_the_bus = self.gpus.count and not self.driver.wsl
+        correct = {"feature.node.kubernetes.io/pci-10de.present": "true"} if on_the_bus else {}
+        if self.driver.module and (gpus := self.working_gpus):
+            found = _OPERATOR_LABELS | labels.discovered(self.node, gpus, self.driver.module)
+            correct |= {f"nvidia.com/{name}": str(value) for name, value in found.items()}
+        return {name: value for name, value in (correct | self.node.labels).items() if value is not None}

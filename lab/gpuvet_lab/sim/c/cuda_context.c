@@ -52,6 +52,7 @@ static CUresult activate(CUcontext context) {
     const Device *d = context->device;
     int free_mib = d->total_mib - d->reserved_mib - d->used_mib - CONTEXT_MIB;
     record_call("context", d); /* a refused attempt counts: it would have disturbed the GPU's owner */
+    if (d->vgpu == VGPU_UNLICENSED) return CUDA_ERROR_DEVICE_UNAVAILABLE;
     if (d->compute_mode == CU_COMPUTEMODE_PROHIBITED) return CUDA_ERROR_DEVICE_UNAVAILABLE;
     if (d->compute_mode == CU_COMPUTEMODE_EXCLUSIVE_PROCESS && d->used_mib)
         return CUDA_ERROR_DEVICE_UNAVAILABLE;

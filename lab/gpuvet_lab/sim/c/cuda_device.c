@@ -92,7 +92,7 @@ static CUresult start(void) {
     for (int i = 0; node.pairing != PAIR_EXACT && i < visible.count; i++)
         if (!visible.at[i]->forward_compatible) return CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE;
     if (node.pairing == PAIR_NEWER) return CUDA_ERROR_SYSTEM_DRIVER_MISMATCH;
-    if (!node.uvm_works) return CUDA_ERROR_UNKNOWN;
+    if (node.uvm_error) return node.uvm_error;
     return node.fabric_ready ? CUDA_SUCCESS : CUDA_ERROR_SYSTEM_NOT_READY;
 }
 
@@ -178,7 +178,7 @@ API CUresult cuDeviceGetUuid_v2(CUuuid *uuid, CUdevice ordinal) {
 
 API CUresult cuDeviceGetPCIBusId(char *id, int length, CUdevice ordinal) {
     ENTER_DEVICE(device, ordinal, id && length > 0);
-    snprintf(id, length, "0000:%02X:00.0", device->bus);
+    snprintf(id, length, "%04X:%02X:00.0", device->domain, device->bus);
     return CUDA_SUCCESS;
 }
 
@@ -199,8 +199,8 @@ API CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUde
     case CU_DEVICE_ATTRIBUTE_COMPUTE_MODE: *value = device->compute_mode; break;
     case CU_DEVICE_ATTRIBUTE_PCI_BUS_ID: *value = device->bus; break;
     case CU_DEVICE_ATTRIBUTE_INTEGRATED:
-    case CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID: /* the slot on the bus, not the model's number */
-    case CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID: *value = 0; break;
+    case CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID: *value = 0; break; /* the slot, not the model's number */
+    case CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID: *value = device->domain; break;
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: *value = device->major; break;
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: *value = device->minor; break;
     default: return CUDA_ERROR_INVALID_VALUE;

@@ -29,12 +29,15 @@ static void read_device(const char *line) {
     static Device *last_gpu;
     Device *d = &node.devices[node.count];
     if (node.count == MAX_DEVICES) return;
-    int fields = sscanf(line, "device %d %d %d %d %d %d %d %d %d %d %d %d %d %d %d %d %d %ld %95s %95[^\n]",
+    int fields = sscanf(line,
+                        "device %d %d %d %d %d %d %d %d %d %d %d %d %d %d %d %d %d %d "
+                        "%d %d %d %d %d %d %ld %95s %95[^\n]",
                         &d->gpu, &d->instance, &d->mig_slots, &d->mig_enabled, &d->lost, &d->brand,
                         &d->forward_compatible, &d->compute_mode, &d->major, &d->minor, &d->multiprocessors,
-                        &d->bus, &d->pci_id, &d->total_mib, &d->reserved_mib, &d->used_mib, &d->utilization,
-                        &d->wrong_element, d->uuid, d->name);
-    if (fields != 20) return;
+                        &d->domain, &d->bus, &d->pci_id, &d->total_mib, &d->reserved_mib, &d->used_mib,
+                        &d->utilization, &d->has_ecc, &d->ecc_volatile, &d->ecc_aggregate, &d->row_remap,
+                        &d->recovery_action, &d->vgpu, &d->wrong_element, d->uuid, d->name);
+    if (fields != 27) return;
     if (d->instance < 0) last_gpu = d;
     else d->parent = last_gpu;
     node.count++;
@@ -55,7 +58,8 @@ __attribute__((constructor)) static void read_node(void) {
     FILE *file = fopen(line, "re");
     if (!file) return;
     while (fgets(line, sizeof line, file)) {
-        sscanf(line, "node %d %d %d %d", &node.pairing, &node.access, &node.uvm_works, &node.fabric_ready);
+        sscanf(line, "node %d %d %d %d %d", &node.pairing, &node.access, &node.uvm_error, &node.fabric_ready,
+               &node.has_switches);
         sscanf(line, "calls %4095[^\n]", call_log);
         read_device(line);
         read_fault(line);
@@ -99,6 +103,9 @@ void record_call(const char *kind, const Device *device) {
     /* Never created here, so nothing is written in a container, where the path does not exist. */
     int log = open(call_log, O_WRONLY | O_APPEND | O_CLOEXEC);
     if (log < 0) return;
-    dprintf(log, "%s %s %d %d\n", kind, device->uuid, device->gpu, getpid());
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    dprintf(log, "%s %s %d %d %ld.%09ld\n", kind, device->uuid, device->gpu, getpid(), now.tv_sec,
+            now.tv_nsec);
     close(log);
 }

@@ -12,6 +12,9 @@
 #define MAX_DEVICES 256
 #define ANY_GPU (~0ULL)
 
+typedef enum { REMAP_NONE, REMAP_PENDING, REMAP_FAILED } RowRemap;
+typedef enum { VGPU_NONE, VGPU_LICENSED, VGPU_GRACE, VGPU_UNLICENSED } Vgpu;
+
 /* A GPU, or a MIG instance of the GPU that `parent` points to. */
 typedef struct Device {
     struct Device *parent;
@@ -19,8 +22,9 @@ typedef struct Device {
     int instance;  /* -1 for a whole GPU */
     int mig_slots; /* 0 where the model has no MIG */
     int mig_enabled, lost, brand, forward_compatible, compute_mode;
-    int major, minor, multiprocessors, bus, pci_id;
+    int major, minor, multiprocessors, domain, bus, pci_id;
     int total_mib, reserved_mib, used_mib, utilization;
+    int has_ecc, ecc_volatile, ecc_aggregate, row_remap, recovery_action, vgpu;
     long wrong_element; /* -1 for none */
     char uuid[96], name[96];
 } Device;
@@ -30,7 +34,8 @@ typedef enum { PAIR_EXACT, PAIR_FORWARD, PAIR_NEWER, PAIR_OLDER, PAIR_NO_MODULE 
 typedef enum { ACCESS_ALLOWED, ACCESS_FILE_MODE, ACCESS_CGROUP } Access;
 
 typedef struct {
-    int pairing, access, uvm_works, fabric_ready, count;
+    int pairing, access, fabric_ready, has_switches, count;
+    int uvm_error;               /* what cuInit gives for it, or 0 */
     Device devices[MAX_DEVICES]; /* in PCI order, each GPU followed by its instances */
 } Node;
 

@@ -4,29 +4,16 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "node.h"
-#include "nvml_abi.h"
+#include "nvml_entry.h"
 
 #define EACH_DEVICE(d) for (Device *d = node.devices; d < node.devices + node.count; d++)
 
-static _Atomic int users;
+_Atomic int nvml_users;
 
-static Device *device_of(nvmlDevice_t handle) {
+Device *device_of(nvmlDevice_t handle) {
     EACH_DEVICE(d) if ((nvmlDevice_t)d == handle) return d;
     return NULL;
 }
-
-#define REQUIRE(valid) \
-    if (!users) return NVML_ERROR_UNINITIALIZED; \
-    if (!(valid)) return NVML_ERROR_INVALID_ARGUMENT
-
-/* For a query that takes a GPU or a MIG instance. */
-#define ENTER_DEVICE(device, handle, valid) \
-    Device *device = device_of(handle); \
-    FAULTS(gpu_bit(device)); \
-    REQUIRE(device && (valid))
-
-#define ENTER_GPU(device, handle, valid) ENTER_DEVICE(device, handle, !device->parent && (valid))
 
 static nvmlReturn_t copy_text(char *to, unsigned int size, const char *text) {
     if (strlen(text) >= size) return NVML_ERROR_INSUFFICIENT_SIZE;
@@ -39,7 +26,7 @@ static nvmlReturn_t start(void) {
     if (node.access == ACCESS_FILE_MODE) return NVML_ERROR_NO_PERMISSION;
     if (node.access == ACCESS_CGROUP) return NVML_ERROR_UNKNOWN;
     if (node.pairing != PAIR_EXACT) return NVML_ERROR_LIB_RM_VERSION_MISMATCH;
-    users++;
+    nvml_users++;
     return NVML_SUCCESS;
 }
 
@@ -56,7 +43,7 @@ API nvmlReturn_t nvmlInitWithFlags(unsigned int flags) {
 API nvmlReturn_t nvmlShutdown(void) {
     FAULTS(ANY_GPU);
     REQUIRE(true);
-    users--;
+    nvml_users--;
     return NVML_SUCCESS;
 }
 
@@ -160,7 +147,10 @@ API nvmlReturn_t nvmlDeviceGetHandleByPciBusId_v2(const char *id, nvmlDevice_t *
     unsigned int domain, bus, slot;
     bool valid = id && sscanf(id, "%x:%x:%x", &domain, &bus, &slot) == 3;
     Device *found = NULL;
-    EACH_DEVICE(d) if (valid && !d->parent && !domain && !slot && (unsigned)d->bus == bus) found = d;
+    EACH_DEVICE(d) {
+        if (valid && !d->parent && !slot && (unsigned)d->domain == domain && (unsigned)d->bus == bus)
+            found = d;
+    }
     FAULTS(gpu_bit(found));
     REQUIRE(valid && handle);
     return hand_out(found, handle);
@@ -196,9 +186,10 @@ API nvmlReturn_t nvmlDeviceGetBrand(nvmlDevice_t handle, nvmlBrandType_t *brand)
 
 API nvmlReturn_t nvmlDeviceGetPciInfo_v3(nvmlDevice_t handle, nvmlPciInfo_t *pci) {
     ENTER_GPU(gpu, handle, pci);
-    *pci = (nvmlPciInfo_t){.bus = gpu->bus, .pciDeviceId = (unsigned)gpu->pci_id << 16 | 0x10de};
-    snprintf(pci->busIdLegacy, sizeof pci->busIdLegacy, "0000:%02X:00.0", gpu->bus);
-    snprintf(pci->busId, sizeof pci->busId, "00000000:%02X:00.0", gpu->bus);
+    *pci = (nvmlPciInfo_t){.domain = gpu->domain, .bus = gpu->bus};
+    pci->pciDeviceId = (unsigned)gpu->pci_id << 16 | 0x10de;
+    snprintf(pci->busIdLegacy, sizeof pci->busIdLegacy, "%04X:%02X:00.0", gpu->domain, gpu->bus);
+    snprintf(pci->busId, sizeof pci->busId, "%08X:%02X:00.0", gpu->domain, gpu->bus);
     return NVML_SUCCESS;
 }
 

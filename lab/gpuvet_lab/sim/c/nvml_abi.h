@@ -3,7 +3,10 @@
 #define NVML_ABI_H
 
 typedef struct nvmlDevice_st *nvmlDevice_t;
-typedef unsigned int nvmlBrandType_t, nvmlComputeMode_t;
+typedef unsigned int nvmlBrandType_t, nvmlComputeMode_t, nvmlEnableState_t, nvmlMemoryErrorType_t;
+typedef unsigned int nvmlEccCounterType_t, nvmlValueType_t, nvmlGpuVirtualizationMode_t;
+typedef unsigned int nvmlGridLicenseFeatureCode_t;
+typedef unsigned char nvmlGpuFabricState_t;
 
 typedef enum {
     NVML_SUCCESS = 0,
@@ -45,5 +48,72 @@ typedef struct {
 typedef struct {
     unsigned int gpu, memory;
 } nvmlUtilization_t;
+
+enum {
+    NVML_FEATURE_ENABLED = 1,
+    NVML_MEMORY_ERROR_TYPE_CORRECTED = 0,
+    NVML_MEMORY_ERROR_TYPE_UNCORRECTED = 1,
+    NVML_VOLATILE_ECC = 0,
+    NVML_AGGREGATE_ECC = 1,
+    NVML_VALUE_TYPE_UNSIGNED_INT = 1,
+    NVML_FI_DEV_GET_GPU_RECOVERY_ACTION = 230,
+    NVML_GPU_VIRTUALIZATION_MODE_NONE = 0,
+    NVML_GPU_VIRTUALIZATION_MODE_VGPU = 2,
+    NVML_GRID_LICENSE_FEATURE_CODE_COMPUTE = 4,
+    NVML_GPU_FABRIC_STATE_NOT_SUPPORTED = 0,
+    NVML_GPU_FABRIC_STATE_IN_PROGRESS = 2,
+    NVML_GPU_FABRIC_STATE_COMPLETED = 3,
+};
+
+typedef union {
+    unsigned int uiVal;
+    unsigned long long ullVal;
+} nvmlValue_t;
+
+typedef struct {
+    unsigned int fieldId, scopeId;
+    long long timestamp, latencyUsec;
+    nvmlValueType_t valueType;
+    nvmlReturn_t nvmlReturn;
+    nvmlValue_t value;
+} nvmlFieldValue_t;
+
+typedef struct {
+    unsigned int year;
+    unsigned short month, day, hour, min, sec;
+    unsigned char status;
+} nvmlGridLicenseExpiry_t;
+
+typedef struct {
+    nvmlGridLicenseFeatureCode_t featureCode;
+    unsigned int featureState;
+    char licenseInfo[128], productName[128];
+    unsigned int featureEnabled;
+    nvmlGridLicenseExpiry_t licenseExpiry;
+} nvmlGridLicensableFeature_t;
+
+typedef struct {
+    int isGridLicenseSupported;
+    unsigned int licensableFeaturesCount;
+    nvmlGridLicensableFeature_t gridLicensableFeatures[3];
+} nvmlGridLicensableFeatures_t;
+
+typedef struct {
+    unsigned char clusterUuid[16];
+    nvmlReturn_t status;
+    unsigned int cliqueId;
+    nvmlGpuFabricState_t state;
+} nvmlGpuFabricInfo_t;
+
+typedef struct {
+    unsigned int version;
+    unsigned char clusterUuid[16];
+    nvmlReturn_t status;
+    unsigned int cliqueId;
+    nvmlGpuFabricState_t state;
+    unsigned int healthMask;
+} nvmlGpuFabricInfo_v2_t;
+
+#define nvmlGpuFabricInfo_v2 (sizeof(nvmlGpuFabricInfo_v2_t) | 2 << 24)
 
 #endif

@@ -1,0 +1,3 @@
+base: healthy
+description: nvidia_uvm is not loaded and cannot be
+driver: {uvm: broken}

@@ -1,0 +1,3 @@
+base: healthy
+description: 8 H100, each advertised 4 times
+node: {replicas: 4, sharing: time-slicing}

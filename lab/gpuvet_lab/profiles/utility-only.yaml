@@ -1,0 +1,3 @@
+base: healthy
+description: GPU containers get NVML but no libcuda
+container: {injected: utility}
