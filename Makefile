@@ -33,7 +33,8 @@ lint: $(SETUP) ## ruff, mypy, import-linter, helm lint and the alerts' tests
 	"$$($(BIN)/gpuvet-lab tool helm)" lint --strict $(CHART) --set image.repository=gpuvet
 	"$$($(BIN)/gpuvet-lab tool promtool)" test rules tests/chart/alerts.test.yaml
 
-bench: $(SETUP) ## Time a verdict beside a bare pod
+bench: $(SETUP) ## Time `gpuvet check`, and a verdict beside a bare pod
+	@$(BIN)/python benchmarks/check_overhead.py
 	@$(BIN)/python benchmarks/verdict_latency.py
 
 lab-up: $(SETUP) ## Leave the demo cluster running; then `. .lab/env`

@@ -24,11 +24,11 @@ def pip_wheel(scratch: Path) -> Path:
         if wheels := [wheel for folder in folders for wheel in folder.glob("pip-*.whl")]:
             return wheels[0]
     sys.path.insert(0, str(REPO / "lab"))
-    from gpuvet_lab import debian
+    from gpuvet_lab.debian import is_debian, unpack
 
-    if not debian.is_debian():
+    if not is_debian():
         sys.exit("This Python has no ensurepip. Install your distribution's python3-venv package.")
-    debian.unpack(["python3-pip-whl"], scratch, dependencies=False)
+    unpack(["python3-pip-whl"], scratch, dependencies=False)
     return next(scratch.rglob("pip-*.whl"))
 
 

@@ -14,7 +14,7 @@ from gpuvet_operator.model.config import Config
 from gpuvet_operator.model.node import Node
 from gpuvet_operator.model.pod import Pod
 from gpuvet_operator.model.record import Record
-from gpuvet_operator.model.validation import Validation
+from gpuvet_operator.model.validation import Validation, selecting
 from gpuvet_operator.planning import plan as p
 from gpuvet_operator.planning.job import Job
 
@@ -45,16 +45,16 @@ def validation_json(name="default", created=START, **spec):
 class World:
     def __init__(self, **spec):
         self.validation, self.node = validation_json(**spec), node_json()
-        self.config, self.runtime_classes = CONFIG, ["nvidia"]
+        self.config, self.runtime_classes, self.discovery = CONFIG, ["nvidia"], False
         self.pod = self.status = self.sandbox_error = self.wake_at = None
         self.logs, self.events, self.started = {}, [], []
-        self.now = START
+        self.now, self.pods_stick = START, False
         self._uids = (f"id-{n}" for n in itertools.count())
 
     @property
     def job(self):
         return self.validation and Job.resolve(
-            Validation.from_json(self.validation), self.config, self.runtime_classes
+            Validation.from_json(self.validation), self.config, self.runtime_classes, self.discovery
         )
 
     @property
@@ -78,7 +78,7 @@ class World:
 
     def plan(self, **pod_extras):
         node = self.node and Node.from_json(self.node)
-        job = self.job if node and self.job and self.job.validation.selects(node) else None
+        job = self.job if node and self.job and selecting([self.job.validation], node, self.record) else None
         pod = self.pod and replace(Pod.from_json(self.pod), sandbox_error=self.sandbox_error, **pod_extras)
         actions = p.plan(job, node, pod, self.record, self.now)
         if actions and isinstance(actions[0], p.ReadLog):
@@ -107,6 +107,8 @@ class World:
                 self.status = None
             case p.PostEvent(event):
                 self.events.append((event["type"], event["reason"]))
+            case p.DeletePod() if self.pods_stick:
+                self.pod["metadata"]["deletionTimestamp"] = encode(self.now)
             case p.DeletePod():
                 self.pod = self.sandbox_error = None
             case p.StartPod(manifest):

@@ -6,6 +6,8 @@ import pytest
 import yaml
 from world import World
 
+from gpuvet.codec import encode
+from gpuvet.requirements import Requirements
 from gpuvet_lab import tools
 from gpuvet_operator.model.config import Config
 from gpuvet_operator.model.validation import Spec
@@ -51,6 +53,7 @@ def test_with_no_image_the_chart_says_how_to_make_one():
     ("values", "field"),
     [
         ({"image": {"repository": "a/b:1.0"}}, "repository"),
+        ({"image": {"repository": "a"}, "defaultValidation": {"spec": {"nodeselector": {}}}}, "nodeselector"),
         ({"image": {"repository": "a", "digest": "abc"}}, "digest"),
         ({"image": {"repository": "a"}, "validator": {"resource": {}}}, "resource"),
         ({"image": {"repository": "a"}, "operator": {"podLabels": {"size": 1}}}, "size"),
@@ -149,3 +152,13 @@ def test_the_operator_reads_every_field_of_the_spec_and_shares_its_defaults():
         Spec.model_validate({key: field["default"] for key, field in fields.items() if "default" in field})
         == Spec()
     )
+
+
+def test_the_values_schema_and_the_validator_know_the_same_fields_as_the_crd():
+    fields = schema_of("gpuvalidations.yaml")["properties"]["spec"]["properties"]
+    values = json.loads((CHART / "values.schema.json").read_text())["properties"]
+    spec = values["defaultValidation"]["properties"]["spec"]
+    assert spec["propertyNames"]["enum"] == list(fields)
+    for key in ("gpuAccess", "requirements"):
+        assert spec["properties"][key]["propertyNames"]["enum"] == list(fields[key]["properties"])
+    assert list(encode(Requirements("", "", "", "", 0, ""))) == list(fields["requirements"]["properties"])

@@ -7,6 +7,9 @@ from world import World
 from gpuvet.report import Report
 
 MACHINES = {
+    "slow driver": ("hung-driver", {}),
+    "refuses contexts": ("healthy", fault("cuDevicePrimaryCtxRetain", "return", code=46)),
+    "MIG hidden": ("healthy", {"gpus": {"mig": 0}}),
     "all busy": ("busy", {}),
     "GPU 5 busy": ("healthy", {"gpus": {"at": {5: {"used_mib": 9000}}}}),
     "only GPU 5 idle": ("busy", {"gpus": {"at": {5: {"used_mib": 0, "utilization": 0}}}}),
@@ -24,7 +27,12 @@ def measured(tmp_path_factory):
     def measured(name):
         base, overrides = MACHINES.get(name, (name, {}))
         machine = machine_in(tmp_path_factory.mktemp("measured"), base, **overrides)
-        return Report.from_json(check(machine, "--timeout", "3" if name == "hung-driver" else "60"))
+        if base != "hung-driver":
+            return Report.from_json(check(machine))
+        report = check(machine, "--timeout", "3")
+        if name == "hung-driver":  # as if it had been given its full time
+            report["findings"][0]["evidence"]["hungSeconds"] = 60
+        return Report.from_json(report)
 
     return measured
 

@@ -40,6 +40,7 @@ def test_no_gpu_in_our_pod_fails_only_after_a_pass_with_the_same_access(world, m
 @pytest.mark.parametrize(
     ("runs", "marks"),
     [
+        (["healthy", "refuses contexts"], ("false", "ComputeFailed")),
         (["all busy"], ("unknown", "GpuBusy")),
         (["healthy", "all busy", "all busy"], ("true", None)),
         (["GPU 5 busy", "only GPU 5 idle"], ("true", None)),
@@ -96,3 +97,81 @@ def test_a_node_that_stops_advertising_fails_after_the_grace_and_recovers_with_n
 
 def test_a_node_that_never_advertised_gpus_as_under_dra_passes(world, measured):
     assert world.run(measured("healthy")).wait(minutes=30).marks == ("true", None)
+
+
+def test_a_wrong_count_and_capacity_are_audited_even_without_the_log(world, measured):
+    world.end_pod(measured("healthy"))
+    world.logs = {}
+    world.settle().labels["nvidia.com/gpu.count"] = "4"
+    world.node["status"]["capacity"] = {"nvidia.com/gpu": "7"}
+    message = world.settle().condition("GpuLabelsAccurate")["message"]
+    assert "nvidia.com/gpu.count is '4', measured '8'; nvidia.com/gpu is '7', measured '8'" in message
+    assert (world.marks, len(world.started)) == (("true", None), 1)
+
+
+@pytest.mark.parametrize(
+    ("discovery", "deployed", "missing"),
+    [(False, None, False), (True, None, True), (False, "true", True), (True, "false", False)],
+)
+def test_labels_are_missing_only_where_feature_discovery_should_run(
+    world, measured, discovery, deployed, missing
+):
+    world.discovery = discovery
+    if deployed:
+        world.labels["nvidia.com/gpu.deploy.gpu-feature-discovery"] = deployed
+    assert world.run(measured("healthy")).wait(minutes=9).reasons == []
+    assert world.wait(minutes=1).reasons == ["LabelsMissing"] * missing
+    assert (world.condition("GpuLabelsAccurate")["status"], world.marks) == (str(not missing), ("true", None))
+
+
+def test_labels_that_vanish_while_feature_discovery_restarts_raise_no_alarm(world, measured):
+    world.discovery = True
+    for _ in range(3):
+        world.labels["nvidia.com/cuda.runtime.major"] = "13"
+        world.run(measured("healthy")).wait(minutes=20).labels.pop("nvidia.com/cuda.runtime.major")
+        assert world.settle().wait(minutes=4).condition("GpuLabelsAccurate")["status"] == "True"
+    assert ("Warning", "LabelsMissing") not in world.events
+
+
+def test_new_requirements_go_to_a_new_pod(world, measured):
+    world.run(measured("healthy")).validation["spec"]["requirements"] = {"cudaVersion": "13.0"}
+    assert (
+        world.settle().pod["spec"]["initContainers"][-1]["command"][-1]
+        == '--requirements={"cudaVersion": "13.0"}'
+    )
+
+
+def test_a_short_timeout_never_turns_a_slow_driver_into_a_hung_one(world, measured):
+    assert {world.run(measured("slow driver"), "libcuda").marks for _ in range(3)} == {("unknown", "Timeout")}
+
+
+@pytest.mark.parametrize(("first", "second"), [("healthy", "wrong-result"), ("wrong-result", "healthy")])
+def test_a_result_whose_log_is_lost_still_unseats_the_one_before(world, measured, first, second):
+    world.run(measured(first)).request().end_pod(measured(second))
+    world.logs = {}
+    assert world.settle().run(measured("all busy")).marks == ("unknown", "GpuBusy")
+
+
+def test_mig_instances_that_only_our_pod_cannot_see_are_no_failure(world, measured):
+    assert world.run(measured("MIG hidden"), "libcuda").marks == ("false", "MigNoInstances")
+    world.labels["nvidia.com/mig-1g.10gb.count"] = "56"
+    assert world.run(measured("MIG hidden"), "libcuda").marks == ("unknown", "MigNoInstances")
+
+
+def test_a_node_keeps_its_history_while_the_label_that_selects_it_lapses(world, measured):
+    discovered = {"nvidia.com/gpu.product": "NVIDIA-H100-80GB-HBM3", "nvidia.com/cuda.runtime.major": "13"}
+    world.labels.update(discovered)
+    world.validation["spec"]["nodeSelector"] = {"nvidia.com/gpu.product": "NVIDIA-H100-80GB-HBM3"}
+    world.run(measured("healthy"))
+    for key in discovered:
+        del world.labels[key]
+    assert world.settle().marks == ("true", None)
+    world.labels["nvidia.com/cuda.runtime.major"] = "13"
+    assert (world.settle().marks, world.status) == ((None, None), None)
+
+
+def test_a_node_known_only_by_its_resource_still_fails_when_that_falls_to_zero(world, measured):
+    world.labels.clear()
+    world.node["status"]["capacity"] = {"nvidia.com/gpu": "8"}
+    world.run(measured("healthy")).node["status"]["capacity"] = {"nvidia.com/gpu": "0"}
+    assert world.settle().wait(minutes=10).marks == ("false", "GpusNotAdvertised")

@@ -140,11 +140,6 @@ def test_no_run_starts_while_suspended_or_not_ready():
     assert world.settle().pod is None
 
 
-def test_a_pod_that_will_not_end_is_waited_for(world):
-    world.pod["metadata"]["deletionTimestamp"] = "2030-01-01T00:00:01Z"
-    assert (len(world.wait(hours=5).started), world.marks) == (1, (None, None))
-
-
 @pytest.mark.parametrize(
     "leave",
     [

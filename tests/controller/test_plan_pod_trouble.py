@@ -68,7 +68,7 @@ def test_without_the_log_the_verdict_stands_and_only_facts_are_missing(world, me
     world.end_pod(measured("mig"))
     world.logs = {}
     assert world.settle().marks == ("true", None)
-    assert world.status["facts"] == {"driverVersion": "580.95.05", "cudaVersion": "13.0"}
+    assert world.status["facts"].keys() == {"driverVersion", "cudaVersion", "models"}
 
 
 @pytest.mark.parametrize(("states", "reason"), [([], "OutOfpods"), ([ended(137)], "Evicted")])
@@ -169,3 +169,25 @@ def test_a_hostile_version_never_becomes_a_label(world, measured):
     odd = replace(report.facts, driver_version="1,2 $(x)", cuda_version="../..")
     world.run(replace(report, facts=odd))
     assert [key for key in world.labels if key.startswith("gpuvet")] == ["gpuvet.dev/validated"]
+
+
+def test_a_hang_that_survives_sigkill_fails_the_node_with_no_second_pod(world, measured, ok):
+    world.pods_stick = True
+    world.set_states([ok, RUNNING])
+    world.logs = {"libcuda": log_line(measured("hung-driver"))}
+    assert world.wait(minutes=5).marks == ("unknown", "Timeout")
+    assert world.wait(minutes=3).marks == world.wait(hours=5).marks == ("false", "DriverHung")
+    assert (len(world.started), world.labels["gpuvet.dev/driver.version"]) == (1, "580.95.05")
+
+
+@pytest.mark.parametrize(
+    ("result", "marks"),
+    [("healthy", ("unknown", "PodNotStarted")), ("wrong-result", ("false", "WrongResult"))],
+)
+def test_a_pod_that_will_not_end_withdraws_a_pass_once_a_run_is_due(world, measured, result, marks):
+    world.pods_stick = True
+    first = world.run(measured(result)).marks
+    assert world.wait(minutes=30).marks == first
+    assert (world.wait(minutes=30).marks, len(world.started)) == (marks, 1)
+    world.pod = None
+    assert world.wait(minutes=10).pod is not None

@@ -26,7 +26,7 @@ def selects(node, **spec):
         ({}, {"cpu": "4"}, False),
         ({"nvidia.com/gpu.present": "false"}, {"amd.com/gpu": "1"}, False),
         ({"feature.node.kubernetes.io/pci-0302_10de.present": "true"}, {}, True),
-        ({}, {"nvidia.com/gpu": "0"}, True),
+        ({}, {"nvidia.com/gpu": "0"}, False),
         ({}, {"nvidia.com/gpu.shared": "40"}, True),
         ({}, {"nvidia.com/mig-1g.10gb": "7"}, True),
         ({"nvidia.com/gpu.workload.config": "vm-vgpu"}, {"nvidia.com/gpu": "1"}, False),

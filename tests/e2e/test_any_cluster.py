@@ -28,7 +28,13 @@ def validation(name, spec):
         ({"interval": "999999h"}, "spec.interval"),
         ({"interval": 60}, "spec.interval"),
         ({"timeout": "2h", "interval": "3h"}, "spec.timeout"),
-        ({"timeout": "20m", "interval": "10m"}, "spec.timeout"),
+        ({"requirements": {"cudaVersion": 12.4}}, "spec.requirements.cudaVersion"),
+        ({"requirements": {"cudaCompatibility": "Native"}}, "spec.requirements.cudaCompatibility"),
+        (
+            {"requirements": {"minDriverVersion": "550.100", "maxDriverVersion": "550.54.15"}},
+            "spec.requirements.minDriverVersion",
+        ),
+        ({"requirements": {"kernelModules": ["$(x)"]}}, "spec.requirements.kernelModules[0]"),
         ({"maxConcurrent": 0}, "spec.maxConcurrent"),
         ({"suspend": "yes"}, "spec.suspend"),
         ({"nodeSelector": {"bad key": "a"}}, "spec.nodeSelector"),
@@ -52,7 +58,18 @@ def test_an_invalid_spec_is_refused_by_field(kube, spec, field):
 
 @pytest.mark.parametrize(
     ("spec", "timeout"),
-    [(None, "5m"), ({"interval": "1m", "timeout": "10s"}, "10s"), ({"interval": "1h30m15s"}, "5m")],
+    [
+        (None, "5m"),
+        ({"interval": "1m", "timeout": "10s"}, "10s"),
+        ({"interval": "2m"}, "5m"),
+        (
+            {
+                "interval": "1h30m15s",
+                "requirements": {"minDriverVersion": "550.54.15", "maxDriverVersion": "550"},
+            },
+            "5m",
+        ),
+    ],
 )
 def test_a_valid_spec_is_accepted_and_filled_in(kube, spec, timeout):
     stored = json.loads(kube.apply(validation("valid", spec), "--dry-run=server", "-ojson").stdout)["spec"]
@@ -87,7 +104,7 @@ def test_the_operator_may_do_only_what_it_needs(kube, question, allowed):
 
 def test_a_node_labelled_as_a_gpu_node_is_measured_and_later_left_as_it_was(kube):
     plain = [
-        node.name for node in map(Node.from_json, kube.get("/api/v1/nodes")["items"]) if not node.runs_cuda
+        node.name for node in map(Node.from_json, kube.get("/api/v1/nodes")["items"]) if not node.runs_cuda()
     ]
     if not plain:
         pytest.skip("every node here is a GPU node")
@@ -114,7 +131,7 @@ def test_every_gpu_node_gets_a_verdict_from_a_pod_that_ran(kube):
     names = [
         node.name
         for node in map(Node.from_json, kube.get("/api/v1/nodes")["items"])
-        if node.runs_cuda and node.ready
+        if node.runs_cuda() and node.ready
     ]
     if not names:
         pytest.skip("this cluster has no GPU node")

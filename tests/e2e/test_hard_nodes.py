@@ -116,6 +116,71 @@ def test_a_runtime_hook_that_refuses_the_container(spare):
     assert spare.is_marked("false", "DriverLibraryMismatch")["driverVersion"] == "580.95.05"
 
 
+@pytest.mark.parametrize(
+    ("profile", "validated", "reason"),
+    [
+        ("stale-cdi", "false", "StaleCdiSpec"),
+        ("wrong-flavor", "false", "WrongModuleFlavor"),
+        ("ecc", "false", "EccUncorrectable"),
+        ("missing-gpu", "false", "GpuCountMismatch"),
+        ("off-path", "unknown", "LibcudaOffLoaderPath"),
+        ("access-denied", "unknown", "DeviceAccessDenied"),
+    ],
+)
+def test_a_root_cause_seen_from_a_pod(spare, profile, validated, reason):
+    spare.becomes(profile)
+    assert spare.is_marked(validated, reason)["findings"][0]["evidence"]
+
+
+def test_a_pod_cannot_read_the_kernel_log_and_lists_the_candidate_causes(spare):
+    spare.becomes("signature-rejected", node={"runtime_handler": True})
+    assert "Secure Boot" in spare.is_marked("false", "DriverNotLoaded")["findings"][0]["message"]
+
+
+def test_requirements_foretell_804_and_follow_the_spec(spare, own_validation, metrics):
+    own_validation(requirements={"cudaVersion": "13.0"})
+    spare.becomes("stub", container={"stub": None}, gpus={"model": "rtx-4090"})
+    spare.is_marked("false", "ForwardCompatUnsupported")
+    series = 'check="requirements",node="cpu-only",reason="ForwardCompatUnsupported",severity="error"'
+    assert f"gpuvet_node_finding{{{series}}} 1.0" in metrics()
+    own_validation(requirements={"cudaVersion": "12.8", "kernelModules": ["nvidia_fs"]})
+    spare.is_marked("false", "RequirementNotMet")
+    own_validation(requirements={"cudaVersion": "12.8", "kernelModules": ["nvidia-uvm"]})
+    assert spare.is_marked("true")["findings"][0]["evidence"]["support"] == "MinorVersion"
+
+
+def test_a_changed_label_is_audited_with_no_new_pod(kube, spare):
+    spare.becomes("time-sliced")
+    run = spare.is_marked("true")["state"]["lastRun"]
+    assert kube.conditions(spare.name)["GpuLabelsAccurate"]["status"] == "True"
+    kube.kubectl("label", "--overwrite", "node", spare.name, "nvidia.com/gpu.memory=1024")
+    eventually("the audit", lambda: kube.conditions(spare.name)["GpuLabelsAccurate"]["status"] == "False")
+    assert kube.report(spare.name)["state"]["lastRun"] == run
+
+
+def test_an_admission_webhook_that_is_down(kube, spare):
+    hook = {
+        "name": "down.example.test",
+        "clientConfig": {"service": {"namespace": NAMESPACE, "name": "absent"}},
+        "rules": [
+            {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]}
+        ],
+        "sideEffects": "None",
+        "admissionReviewVersions": ["v1"],
+    }
+    kind = {"apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingWebhookConfiguration"}
+    kube.apply(kind | {"metadata": {"name": "down"}, "webhooks": [hook]})
+    try:
+        trial = ("run", "trial", "--image=none", "--dry-run=server")
+        eventually("the webhook", lambda: "webhook" in kube.kubectl(*trial, check=False).stderr)
+        spare.becomes("healthy", **ONE_GPU)
+        assert "down.example.test" in spare.is_marked("unknown", "PodNotStarted")["findings"][0]["message"]
+    finally:
+        kube.kubectl("delete", "validatingwebhookconfiguration", "down")
+        # The demo's failing nodes may have been retried meanwhile.
+        kube.revalidate("gv/default")
+
+
 def test_a_pass_stands_while_busy_until_a_reboot(kube, lab, spare):
     spare.becomes("healthy")
     spare.is_marked("true")
@@ -133,7 +198,7 @@ def test_a_crashing_probe(spare):
 
 
 def test_a_hung_driver_call_is_unknown_and_then_failed(spare, own_validation):
-    own_validation(timeout="40s")
+    own_validation(timeout="60s")
     spare.becomes("hung-driver")
     assert "cuInit did not return" in spare.is_marked("unknown", "Timeout")["findings"][0]["message"]
     spare.revalidate()

@@ -62,10 +62,8 @@ def test_every_mig_instance_runs_the_kernel_in_a_process_of_its_own(tmp_path):
 
 def test_cupy_runs_on_one_gpu_of_each_model(tmp_path):
     report = check(machine_in(tmp_path, gpus={"count": 4, "model": "t4", "at": {2: {"model": "a100"}}}))
-    assert [(r["gpu"]["index"], r["outcome"]) for r in report["facts"]["cupy"]] == [
-        (0, "verified"),
-        (2, "verified"),
-    ]
+    ran = sorted((r["gpu"]["name"], r["outcome"]) for r in report["facts"]["cupy"])
+    assert ran == [("NVIDIA A100-SXM4-80GB", "verified"), ("Tesla T4", "verified")]
 
 
 @pytest.mark.parametrize("load", [{"used_mib": 70000}, {"used_mib": 100, "utilization": 60}])
@@ -89,6 +87,11 @@ def test_no_context_is_made_when_nvml_cannot_say_what_is_busy(tmp_path):
     machine = machine_in(tmp_path, **fault("nvmlDeviceGetMemoryInfo", "segfault"))
     assert check(machine)["reason"] == "ValidatorError"
     assert machine.calls() == []
+
+
+def test_a_pod_makes_no_context_without_nvml(tmp_path):
+    machine = machine_in(tmp_path, "busy", **fault("nvmlInitWithFlags", "return", code=999))
+    assert (check(machine, "--all-gpus")["verdict"], machine.calls()) == ("Unknown", [])
 
 
 def test_one_hung_gpu_does_not_hide_the_others(tmp_path):

@@ -4,6 +4,7 @@ import pytest
 from machines import check, fault, machine_in, reasons
 
 ONE = {"gpus": {"count": 1}}
+NO_NVML = fault("nvmlInitWithFlags", "return", code=999)
 
 
 def cases(table):
@@ -34,7 +35,16 @@ FAILED = {
     "lost GPU": ("healthy", {"gpus": {"at": {2: {"lost": True}}}}, "GpuLost"),
     "MIG with no instance": ("healthy", {"gpus": {"at": {2: {"mig": 0}}}}, "MigNoInstances"),
     "nothing injected": ("not-injected", {}, "GpuNotInjected"),
-    "no libcuda beside NVML": ("healthy", {"container": {"injected": "utility"}}, "LibcudaNotFound"),
+    "no libcuda beside NVML": (
+        "healthy",
+        {"container": {"injected": "utility"}, "driver": {"uvm": "on-demand"}},
+        "LibcudaNotFound",
+    ),
+    "an idle GPU that says it is busy": (
+        "healthy",
+        fault("cuDevicePrimaryCtxRetain", "return", code=46, gpu=2),
+        "ComputeFailed",
+    ),
     "devices denied": ("healthy", {"container": {"device_access": "file-mode"}}, "DeviceAccessDenied"),
     "prohibited mode": ("healthy", {"gpus": {"at": {1: {"compute_mode": "prohibited"}}}}, "ComputeFailed"),
     "ECC": ("healthy", fault("cuCtxSynchronize", "return", code=214, gpu=7), "EccUncorrectable"),
@@ -70,8 +80,32 @@ UNKNOWN = {
     "a missing function": (fault("cuModuleLoadData", "missing"), "ValidatorError", "cuModuleLoadData"),
     "our PTX refused": (fault("cuModuleLoadData", "return", code=218), "ValidatorError", "218"),
     "no JIT compiler": (fault("cuModuleLoadData", "return", code=221), "ValidatorError", "221"),
-    "taken just now": (fault("cuDevicePrimaryCtxRetain", "return", code=46, gpu=2), "GpuBusy", "GPU 2"),
-    "no memory left": (fault("cuMemAlloc", "return", code=2, gpu=2), "GpuBusy", "GPU 2"),
+    "an exclusive GPU taken just now": (
+        fault("cuDevicePrimaryCtxRetain", "return", code=46, gpu=2) | {"gpus": {"compute_mode": "exclusive"}},
+        "GpuBusy",
+        "GPU 2",
+    ),
+    "no memory on an idle GPU": (
+        fault("cuMemAlloc", "return", code=2, gpu=2),
+        "ValidatorError",
+        "looked idle",
+    ),
+    "no NVML, and a GPU is missing": (
+        NO_NVML | {"gpus": {"at": {3: {"lost": True}}}, "driver": {"kernel_log": False}},
+        "ValidatorError",
+        "Not every GPU",
+    ),
+    "no NVML under MIG": (NO_NVML | {"gpus": {"count": 1, "mig": 7}}, "ValidatorError", "Not every GPU"),
+    "MIG instances are not listed": (
+        fault("nvmlDeviceGetMigDeviceHandleByIndex", "return", code=4) | {"gpus": {"count": 1, "mig": 7}},
+        "ValidatorError",
+        "Not every GPU",
+    ),
+    "MIG mode is not told": (
+        fault("nvmlDeviceGetMigMode", "return", code=4) | {"gpus": {"count": 1, "mig": 7}},
+        "ValidatorError",
+        "Not every GPU",
+    ),
 }
 
 
@@ -86,7 +120,7 @@ def test_our_own_trouble_gives_no_verdict(tmp_path, overrides, reason, words):
 def test_a_hung_call_is_named_and_gives_no_verdict(tmp_path, call):
     report = check(machine_in(tmp_path, **ONE, **fault(call, "hang")), "--timeout", "3")
     assert (report["verdict"], report["reason"]) == ("Unknown", "Timeout")
-    assert report["findings"][0]["evidence"]["hungCall"] == call
+    assert report["findings"][0]["evidence"]["call"] == call
 
 
 PASSED = {
@@ -109,7 +143,7 @@ PASSED = {
     "a refused query": ("healthy", fault("nvmlDeviceGetMemoryInfo", "return", code=4), []),
     "no UUID from NVML": ("healthy", fault("nvmlDeviceGetUUID", "return", code=3), []),
     "an NVML that lacks a function": ("healthy", fault("nvmlDeviceGetMigMode", "missing"), []),
-    "an NVML that does not start": ("healthy", fault("nvmlInitWithFlags", "return", code=999), []),
+    "an NVML that does not start": ("healthy", NO_NVML, ["NvmlUnavailable"]),
 }
 
 

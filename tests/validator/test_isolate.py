@@ -57,6 +57,18 @@ def test_running_out_of_time_in_many_short_calls_is_no_hang():
     assert result["kind"] == "slow"
 
 
+def test_a_call_that_waits_for_a_starved_cpu_is_no_hang():
+    found = results("""
+        def spin(watch):
+            os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+            with watch("cuHeavy"):
+                while True:
+                    pass
+        results([spin] * 6, timeout=2)
+    """)
+    assert {result["kind"] for result in found} == {"slow"}
+
+
 def test_eight_run_at_once_and_hung_ones_keep_their_places():
     found = results("results([hang] * 20, timeout=2)")
     assert [result["kind"] for result in found] == ["hung"] * 8 + ["slow"] * 12

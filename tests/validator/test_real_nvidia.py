@@ -75,6 +75,11 @@ def test_the_real_compat_library_is_recognised_and_not_blamed_for_a_missing_driv
         "text": "no CUDA-capable device is detected",
     }
     assert "cudaVersion" not in report["facts"]
+    assert libcuda["candidates"][0]["note"] == {
+        "cudaVersion": "12.9",
+        "branches": [535, 550, 560, 565, 570, 575],
+        "brands": [1, 2, 7, 8, 9, 10, 11, 12, 13, 14],
+    }
 
 
 @no_real_driver

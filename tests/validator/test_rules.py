@@ -26,7 +26,7 @@ from gpuvet.rules.runtime import runtime_finding
 from gpuvet.rules.targets import busy_detail
 
 T4 = PciGpu("0000:00:04.0", "0x1eb8", driver="nvidia")
-KERNEL = Kernel((T4,), module_loaded=True, module_version="550.54.15", uvm_loaded=True)
+KERNEL = Kernel((T4,), module_loaded=True, module_version="550.54.15", modules=("nvidia", "nvidia_uvm"))
 NODES = Access(("/dev/nvidia-uvm", "/dev/nvidia0", "/dev/nvidiactl"))
 ABSENT = Library("libcuda.so.1", load_error="cannot open shared object file")
 
@@ -75,7 +75,7 @@ def test_a_display_card_that_the_driver_leaves_alone_is_only_a_warning(extra, ve
         nvml=Nvml(gpus=(Gpu(0, "GPU-a", pci_address=T4.address),)),
     )
     report = judge(facts)
-    assert (report.verdict, report.findings[0].reason) == (verdict, Reason.GPU_COUNT_MISMATCH)
+    assert (report.verdict, report.findings[-1].reason) == (verdict, Reason.GPU_COUNT_MISMATCH)
 
 
 @pytest.mark.parametrize(

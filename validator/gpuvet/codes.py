@@ -7,6 +7,7 @@ class Cuda(IntEnum):
     OLD_STUB = -1  # what stubs return that predate code 34; programs print "Unknown error -1"
     INVALID_VALUE = 1
     OUT_OF_MEMORY = 2
+    NOT_INITIALIZED = 3
     STUB_LIBRARY = 34
     INSUFFICIENT_DRIVER = 35  # from the CUDA runtime, not from libcuda
     DEVICE_UNAVAILABLE = 46
@@ -25,6 +26,7 @@ class Cuda(IntEnum):
     INVALID_HANDLE = 400
     NOT_FOUND = 500
     NOT_PERMITTED = 800
+    NOT_SUPPORTED = 801
     SYSTEM_NOT_READY = 802
     SYSTEM_DRIVER_MISMATCH = 803
     COMPAT_NOT_SUPPORTED = 804
@@ -33,6 +35,7 @@ class Cuda(IntEnum):
     MPS_SERVER_NOT_READY = 807
     MPS_MAX_CLIENTS_REACHED = 808
     MPS_MAX_CONNECTIONS_REACHED = 809
+    UNKNOWN = 999
 
 
 class NvmlCode(IntEnum):
@@ -44,3 +47,4 @@ class NvmlCode(IntEnum):
     RESET_REQUIRED = 16
     OPERATING_SYSTEM = 17
     VERSION_MISMATCH = 18
+    UNKNOWN = 999

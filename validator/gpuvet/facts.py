@@ -1,7 +1,11 @@
 """What was measured, with no judgement. None means not measured, or not known."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
+
+from gpuvet.requirements import Requirements
+
+_PASSTHROUGH = ("vfio", "pci-stub", "nvgrace_gpu_vfio")
 
 
 class Mishap(StrEnum):
@@ -17,6 +21,7 @@ class Trouble:
     kind: Mishap
     detail: str
     call: str | None = None
+    seconds: int | None = None  # for how long the call hung
 
 
 @dataclass(frozen=True)
@@ -42,7 +47,24 @@ class Kernel:
     module_loaded: bool = False
     module_version: str | None = None
     module_flavor: str | None = None
-    uvm_loaded: bool = False
+    modules: tuple[str, ...] | None = None  # those loaded, of NVIDIA's and of those required
+    nvswitches: int = 0
+    secure_boot: bool | None = None
+    log: tuple[str, ...] | None = None  # the lines about the driver; None where the log cannot be read
+
+    @property
+    def host_gpus(self) -> tuple[PciGpu, ...]:
+        """The GPUs on the bus that are not set aside for virtual machines."""
+        return tuple(gpu for gpu in self.pci_gpus or () if not (gpu.driver or "").startswith(_PASSTHROUGH))
+
+
+@dataclass(frozen=True)
+class GuardedNode:
+    """A device node whose mode does not let everyone in."""
+
+    path: str
+    mode: str
+    group: int
 
 
 @dataclass(frozen=True)
@@ -51,9 +73,15 @@ class Access:
 
     device_nodes: tuple[str, ...] = ()
     denied_nodes: tuple[str, ...] = ()
+    guarded_nodes: tuple[GuardedNode, ...] = ()
     all_gpus_requested: bool = False
     cuda_visible_devices: str | None = None
+    nvidia_visible_devices: str | None = None
     driver_capabilities: str | None = None
+
+    @property
+    def gpu_nodes(self) -> tuple[str, ...]:
+        return tuple(node for node in self.device_nodes if node[-1].isdigit() or node.endswith("dxg"))
 
 
 @dataclass(frozen=True)
@@ -70,6 +98,17 @@ class MigInstance:
 
 
 @dataclass(frozen=True)
+class Health:
+    ecc_volatile: int | None = None  # uncorrectable errors since the driver loaded
+    ecc_lifetime: int | None = None
+    remap_pending: bool | None = None
+    remap_failed: bool | None = None
+    recovery_action: str | None = None
+    fabric_ready: bool | None = None
+    vgpu_licensed: bool | None = None
+
+
+@dataclass(frozen=True)
 class Gpu:
     index: int
     uuid: str | None = None
@@ -78,7 +117,9 @@ class Gpu:
     compute_capability: str | None = None
     memory_mib: int | None = None
     compute_mode: str | None = None
+    brand: int | None = None  # NVML's number
     load: Load = Load()
+    health: Health = Health()
     mig_instances: tuple[MigInstance, ...] | None = None  # None unless MIG is on
     error: CallError | None = None
 
@@ -98,6 +139,13 @@ class LibraryKind(StrEnum):
 
 
 @dataclass(frozen=True)
+class CompatNote:
+    cuda_version: str
+    branches: tuple[int, ...]
+    brands: tuple[int, ...]
+
+
+@dataclass(frozen=True)
 class Candidate:
     """A libcuda file, and what puts it on the loader's path."""
 
@@ -105,6 +153,7 @@ class Candidate:
     real_path: str
     found_through: str | None = None
     version: str | None = None
+    note: CompatNote | None = None
 
 
 @dataclass(frozen=True)
@@ -139,7 +188,9 @@ class Libcuda:
     link: Library  # libcuda.so, which some programs open instead
     init: CudaInit = CudaInit()
     candidates: tuple[Candidate, ...] = ()  # each libcuda.so.1 on the loader's path, in search order
-    off_path: tuple[Candidate, ...] = ()
+    link_candidates: tuple[Candidate, ...] = ()  # the same for libcuda.so
+    off_path: tuple[Candidate, ...] = ()  # the driver's own, where the loader finds none
+    unused_compat: tuple[Candidate, ...] = ()
     host_cuda_level: int | None = None  # from the libcuda that matches the kernel module
 
 
@@ -183,15 +234,47 @@ class Sum:
 
 
 @dataclass(frozen=True)
+class Toolkit:
+    path: str
+    version: str | None
+    has_nvcc: bool
+    has_headers: bool
+    in_use: bool  # its nvcc is on PATH, or CUDA_HOME names it
+
+
+@dataclass(frozen=True)
+class BuildTools:
+    toolkits: tuple[Toolkit, ...] = ()
+    cuda_home: str | None = None
+    cuda_home_exists: bool | None = None
+    free_disk_mib: dict[str, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Model:
+    """The GPUs of one kind."""
+
+    name: str
+    count: int
+    memory_mib: int | None = None
+    compute_capability: str | None = None
+    mig: bool = False
+
+
+@dataclass(frozen=True)
 class Facts:
+    # The first three sum up the rest.
     driver_version: str | None = None
     cuda_version: str | None = None
+    models: tuple[Model, ...] | None = None
+    requirements: Requirements | None = None
     kernel: Kernel | None = None
     access: Access | None = None
     nvml: Nvml | None = None
     libcuda: Libcuda | None = None
     vectoradd: tuple[Sum, ...] | None = None
     cupy: tuple[Sum, ...] | None = None
+    build_tools: BuildTools | None = None
 
     @property
     def gpus(self) -> tuple[Gpu, ...]:
@@ -200,3 +283,18 @@ class Facts:
     @property
     def cuda_starts(self) -> bool:
         return bool(self.libcuda and self.libcuda.init.devices)
+
+    @property
+    def gpus_held(self) -> int:
+        """How many GPUs are bound to NVIDIA's kernel module."""
+        return sum(gpu.driver == "nvidia" for gpu in self.kernel.host_gpus) if self.kernel else 0
+
+    @property
+    def sees_every_gpu(self) -> bool:
+        """Whether this process should see all of the host's GPUs, unlike a container or job given some."""
+        access = self.access
+        if access is None or access.denied_nodes or access.cuda_visible_devices is not None:
+            return False
+        if access.all_gpus_requested:
+            return bool(access.gpu_nodes) or self.gpus_held == 0
+        return access.nvidia_visible_devices in (None, "all") and len(access.gpu_nodes) >= self.gpus_held

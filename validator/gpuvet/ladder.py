@@ -1,24 +1,28 @@
 """The three rungs. Each takes the facts so far and adds what it measures."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
-from gpuvet.facts import CudaInit, Facts, Libcuda, Library, Nvml, Outcome, Sum, Target, Trouble
+from gpuvet.facts import Candidate, CudaInit, Facts, Libcuda, Library, Nvml, Outcome, Sum, Target, Trouble
 from gpuvet.probes import isolate
 from gpuvet.probes.access import read_access
+from gpuvet.probes.compat_note import read_compat_note
 from gpuvet.probes.cuda import LINK_NAME, RUNTIME_NAME
 from gpuvet.probes.cupy_sum import cupy_sum
 from gpuvet.probes.driver_sum import driver_sum
-from gpuvet.probes.isolate import Probe, Watch
+from gpuvet.probes.isolate import Probe
 from gpuvet.probes.kernel import read_kernel
 from gpuvet.probes.libcuda import identify, initialise
-from gpuvet.probes.loader import Loader, off_path
+from gpuvet.probes.loader import Loader, installed_compat, off_path
 from gpuvet.probes.nvml import read_nvml
+from gpuvet.probes.toolkits import read_build_tools
 from gpuvet.probes.vectors import Vectors
-from gpuvet.rules.targets import busy_detail, can_compute, one_of_each_model, targets
+from gpuvet.requirements import Requirements
+from gpuvet.rules.targets import busy_detail, can_compute, targets
 
 DEFAULT_TIMEOUT = 60.0  # without persistence mode, waking eight GPUs can take tens of seconds
 
@@ -29,39 +33,56 @@ class Options:
     timeout: float = DEFAULT_TIMEOUT  # for each probe
     all_gpus: bool = False
     include_busy: bool = False
+    requirements: Requirements | None = None
 
 
 def climb(options: Options) -> Facts:
     """Measure all that can be measured here, even above a broken rung."""
-    facts = libcuda_rung(driver_rung(Facts(), options), options)
-    return _compute(facts, options)
+    tools = Probe(partial(read_build_tools, options.root))
+    facts = _compute(libcuda_rung(Facts(), options, beside=[tools]), options)
+    return replace(facts, build_tools=None if isinstance(tools.result, Trouble) else tools.result)
 
 
 def driver_rung(facts: Facts, options: Options) -> Facts:
-    return replace(facts, kernel=read_kernel(options.root))
+    modules = options.requirements.kernel_modules if options.requirements else ()
+    return replace(facts, requirements=options.requirements, kernel=read_kernel(options.root, modules))
 
 
-def libcuda_rung(facts: Facts, options: Options) -> Facts:
+def libcuda_rung(facts: Facts, options: Options, beside: Sequence[Probe[Any]] = ()) -> Facts:
     nvml, init = Probe(read_nvml), Probe(initialise)
     runtime, link = (Probe(partial(identify, name)) for name in (RUNTIME_NAME, LINK_NAME))
     access = Probe(partial(read_access, options.root, options.all_gpus))
-    isolate.run([nvml, init, runtime, link, access], options.timeout)
-    candidates = Loader(os.environ).candidates(RUNTIME_NAME)
+    isolate.run([nvml, init, runtime, link, access, *beside], options.timeout)
+    # The first CUDA call can load kernel modules, so the kernel is read after it.
+    facts = driver_rung(facts, options)
+    module_version = facts.kernel.module_version if facts.kernel else None
+
+    def noted(files: Iterable[Candidate]) -> tuple[Candidate, ...]:
+        others = {file: file.version not in (None, module_version) for file in files}
+        return tuple(
+            replace(f, note=read_compat_note(Path(f.real_path))) if other else f
+            for f, other in others.items()
+        )
+
+    loader = Loader(os.environ)
+    candidates = noted(loader.candidates(RUNTIME_NAME))
+    on_path = {candidate.real_path for candidate in candidates}
     libcuda = Libcuda(
         runtime=_library(RUNTIME_NAME, runtime),
         link=_library(LINK_NAME, link),
         init=CudaInit(trouble=init.result) if isinstance(init.result, Trouble) else init.result,
         candidates=candidates,
-        off_path=() if candidates else off_path(RUNTIME_NAME),
+        link_candidates=loader.candidates(LINK_NAME),
+        off_path=() if candidates else off_path(options.root, RUNTIME_NAME),
+        unused_compat=noted(
+            c for c in installed_compat(options.root, RUNTIME_NAME) if c.real_path not in on_path
+        ),
     )
-    # The first CUDA call can load kernel modules, so their state is read again.
-    kernel = read_kernel(options.root)
     return replace(
         facts,
-        kernel=kernel,
         access=None if isinstance(access.result, Trouble) else access.result,
         nvml=_nvml(nvml),
-        libcuda=replace(libcuda, host_cuda_level=_host_cuda_level(libcuda, kernel.module_version, options)),
+        libcuda=replace(libcuda, host_cuda_level=_host_cuda_level(libcuda, module_version, options)),
     )
 
 
@@ -77,23 +98,34 @@ def _compute(facts: Facts, options: Options) -> Facts:
         return replace(facts, vectoradd=())
     loads = targets(facts)
     details = {} if options.include_busy else {gpu: busy_detail(load) for gpu, load in loads.items()}
-    sums = {gpu: Sum(gpu, Outcome.BUSY, detail) for gpu, detail in details.items() if detail}
     vectors = Vectors()
-    sums |= _run_sums(driver_sum, [gpu for gpu in loads if gpu not in sums], vectors, options)
-    results = tuple(sums[gpu] for gpu in loads)
-    cupy = _run_sums(cupy_sum, one_of_each_model(results), vectors, options)
-    return replace(facts, vectoradd=results, cupy=tuple(cupy.values()))
+    driver = {gpu: Probe(partial(driver_sum, gpu, vectors)) for gpu in loads if not details.get(gpu)}
+    cupy: dict[Target, Probe[Sum]] = {}
+
+    def follow_with_cupy(result: Sum | Trouble) -> Iterator[Probe[Sum]]:
+        """cupy is slow to load, so it runs once for each model, on the first GPU of it that passes."""
+        if isinstance(result, Trouble) or result.outcome is not Outcome.VERIFIED:
+            return
+        if all(gpu.name != result.gpu.name for gpu in cupy):
+            cupy[result.gpu] = Probe(partial(cupy_sum, result.gpu, vectors))
+            yield cupy[result.gpu]
+
+    isolate.run(list(driver.values()), options.timeout, follow_with_cupy)
+    return replace(
+        facts,
+        vectoradd=tuple(
+            _sum(g, driver[g]) if g in driver else Sum(g, Outcome.BUSY, details[g]) for g in loads
+        ),
+        cupy=tuple(_sum(gpu, cupy[gpu]) for gpu in loads if gpu in cupy),
+    )
 
 
-def _run_sums(
-    add: Callable[[Target, Vectors, Watch], Sum], gpus: Sequence[Target], vectors: Vectors, options: Options
-) -> dict[Target, Sum]:
-    probes = {gpu: Probe(partial(add, gpu, vectors)) for gpu in gpus}
-    isolate.run(list(probes.values()), options.timeout)
-    return {
-        gpu: Sum(gpu, Outcome.NO_ANSWER, trouble=p.result) if isinstance(p.result, Trouble) else p.result
-        for gpu, p in probes.items()
-    }
+def _sum(gpu: Target, probe: Probe[Sum]) -> Sum:
+    return (
+        Sum(gpu, Outcome.NO_ANSWER, trouble=probe.result)
+        if isinstance(probe.result, Trouble)
+        else probe.result
+    )
 
 
 def _host_cuda_level(libcuda: Libcuda, module_version: str | None, options: Options) -> int | None:

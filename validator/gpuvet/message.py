@@ -49,8 +49,8 @@ def read_log(log: str, digest: str) -> Report | None:
 
 def _ever_shorter(report: Report) -> Iterator[Report]:
     facts = Facts(report.facts.driver_version, report.facts.cuda_version)
-    for count in range(len(report.findings), 0, -1):
-        yield Report(report.verdict, report.findings[:count], facts)
+    for count in range(len(report.findings), 0, -1) or [0]:
+        yield Report(report.verdict, report.findings[:count], replace(facts, models=report.facts.models))
     for limit in (500, 60):  # JSON spends up to 12 bytes on one character
         lead = [
             replace(f, message=plain(f.message, limit), fix=plain(f.fix, limit), evidence={})

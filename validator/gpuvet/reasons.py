@@ -15,6 +15,9 @@ class Reason(StrEnum):
 
     NO_GPU_FOUND = "NoGpuFound"
     NOUVEAU_LOADED = "NouveauLoaded"
+    MODULE_SIGNATURE_REJECTED = "ModuleSignatureRejected"
+    GPU_UNSUPPORTED_BY_DRIVER = "GpuUnsupportedByDriver"
+    WRONG_MODULE_FLAVOR = "WrongModuleFlavor"
     DRIVER_NOT_LOADED = "DriverNotLoaded"
     DRIVER_LIBRARY_MISMATCH = "DriverLibraryMismatch"
     GPU_LOST = "GpuLost"
@@ -40,8 +43,17 @@ class Reason(StrEnum):
     COMPAT_LIBCUDA_MISMATCH = "CompatLibcudaMismatch"
     WRONG_RESULT = "WrongResult"
     COMPUTE_FAILED = "ComputeFailed"
+    REQUIREMENT_NOT_MET = "RequirementNotMet"
+    DRIVER_TOO_OLD = "DriverTooOld"
+    NO_KERNEL_IMAGE = "NoKernelImage"
+    PTX_TOO_NEW = "PtxTooNew"
+    MISSING_PATH = "MissingPath"
     GPUS_NOT_ADVERTISED = "GpusNotAdvertised"
     LABEL_MISMATCH = "LabelMismatch"
+    LABELS_MISSING = "LabelsMissing"
+    NVML_UNAVAILABLE = "NvmlUnavailable"
+    XID_LOGGED = "XidLogged"
+    REQUIREMENT_MET = "RequirementMet"
     CUPY_FAILED = "CupyFailed"
     CUPY_SKIPPED = "CupySkipped"
     STALE = "Stale"
@@ -61,7 +73,7 @@ class Entry:
 
 
 _KERNEL, _CONTAINER, _LIBCUDA = "Kernel and GPU", "Container", "libcuda"
-_COMPUTE, _CLUSTER, _NO_VERDICT = "Compute", "Cluster", "No verdict"
+_COMPUTE, _PROGRAM, _CLUSTER, _NO_VERDICT = "Compute", "Program", "Cluster", "No verdict"
 
 CATALOGUE: dict[Reason, Entry] = {
     Reason.NO_GPU_FOUND: Entry(
@@ -82,6 +94,24 @@ CATALOGUE: dict[Reason, Entry] = {
         "A GPU is present, but the nvidia kernel module is not loaded.",
         "Install the NVIDIA driver, or run `modprobe nvidia` and read `dmesg` for why it is refused.",
     ),
+    Reason.MODULE_SIGNATURE_REJECTED: Entry(
+        _KERNEL,
+        Verdict.FAILED,
+        "Under Secure Boot, the kernel refused a module that no trusted key has signed.",
+        "Install a signed driver, enrol its key with `mokutil --import`, or turn Secure Boot off.",
+    ),
+    Reason.WRONG_MODULE_FLAVOR: Entry(
+        _KERNEL,
+        Verdict.FAILED,
+        "The GPU needs the other kind of kernel module.",
+        "Use the proprietary module up to Volta, and the open one for Grace Hopper and from Blackwell on.",
+    ),
+    Reason.GPU_UNSUPPORTED_BY_DRIVER: Entry(
+        _KERNEL,
+        Verdict.FAILED,
+        "The installed driver branch does not support the GPU.",
+        "Install a branch that does: at most 470 for Kepler, and 580 for Maxwell, Pascal and Volta.",
+    ),
     Reason.DRIVER_LIBRARY_MISMATCH: Entry(
         _KERNEL,
         Verdict.FAILED,
@@ -97,13 +127,13 @@ CATALOGUE: dict[Reason, Entry] = {
     Reason.GPU_COUNT_MISMATCH: Entry(
         _KERNEL,
         Verdict.FAILED,
-        "All GPUs were asked for, and the driver offers fewer than the PCI bus shows.",
+        "This process should see every GPU, and the driver offers fewer than the PCI bus shows.",
         "Read the NVRM lines in `dmesg` for the missing address, then reboot or replace the card.",
     ),
     Reason.UVM_UNAVAILABLE: Entry(
         _KERNEL,
         Verdict.FAILED,
-        "CUDA cannot start without the nvidia_uvm module and /dev/nvidia-uvm.",
+        "CUDA cannot start without a working nvidia_uvm module and /dev/nvidia-uvm.",
         "Run `nvidia-modprobe -u -c 0` on the host, now and at each boot, and restart GPU containers.",
     ),
     Reason.FABRIC_NOT_READY: Entry(
@@ -121,26 +151,38 @@ CATALOGUE: dict[Reason, Entry] = {
     Reason.ECC_UNCORRECTABLE: Entry(
         _KERNEL,
         Verdict.FAILED,
-        "A CUDA call met an uncorrectable memory error.",
+        "A GPU has had an uncorrectable memory error since its driver loaded, or failed to remap a row.",
         "Drain the machine and reset the GPU. If it happens again, replace the card.",
     ),
     Reason.GPU_RESET_REQUIRED: Entry(
         _KERNEL,
         Verdict.FAILED,
-        "The driver will not use a GPU until it is reset.",
+        "The driver asks for a GPU reset. Only a warning where work can go on, as with a pending remap.",
         "Drain the machine, then run `nvidia-smi --gpu-reset -i INDEX` or reboot.",
     ),
     Reason.VGPU_UNLICENSED: Entry(
         _KERNEL,
         Verdict.FAILED,
-        "CUDA error 102: the virtual GPU has no licence.",
+        "The virtual GPU has no licence. Only a warning while it still computes.",
         "Check that nvidia-gridd runs and reaches its licence server.",
     ),
     Reason.DRIVER_HUNG: Entry(
         _KERNEL,
         Verdict.FAILED,
-        "A driver call did not return in two runs in a row on one boot.",
+        "A driver call hung in two runs in a row on one boot, or its process cannot be killed.",
         "Read `dmesg` for Xid errors, then drain and reboot the node.",
+    ),
+    Reason.NVML_UNAVAILABLE: Entry(
+        _KERNEL,
+        Verdict.PASSED,
+        "CUDA starts but NVML does not, so the GPUs' load and health were not read.",
+        "Check that libnvidia-ml.so.1 is installed or injected, and that `nvidia-smi` works.",
+    ),
+    Reason.XID_LOGGED: Entry(
+        _KERNEL,
+        Verdict.PASSED,
+        "The kernel log has an Xid that is an application's fault, harmless, or not a known one.",
+        "Nothing to fix here. If it recurs with different programs, look it up in NVIDIA's Xid catalog.",
     ),
     Reason.RUNTIME_NOT_CONFIGURED: Entry(
         _CONTAINER,
@@ -206,7 +248,7 @@ CATALOGUE: dict[Reason, Entry] = {
     Reason.FORWARD_COMPAT_UNSUPPORTED: Entry(
         _LIBCUDA,
         Verdict.FAILED,
-        "CUDA error 804: a forward-compatibility libcuda loads on a GPU that does not support it.",
+        "CUDA error 804: a compat libcuda loads, or would be needed, on a GPU with no forward compatibility.",
         "Take the compat folder off the loader path, or upgrade the driver to that library's version.",
     ),
     Reason.COMPAT_LIBCUDA_MISMATCH: Entry(
@@ -239,6 +281,42 @@ CATALOGUE: dict[Reason, Entry] = {
         "cupy is not installed, or is built for a newer CUDA than the driver supports.",
         "Nothing to fix: the driver API check decides the verdict.",
     ),
+    Reason.REQUIREMENT_NOT_MET: Entry(
+        _PROGRAM,
+        Verdict.FAILED,
+        "The machine lacks something that was required of it.",
+        "Change the machine, or the requirement.",
+    ),
+    Reason.REQUIREMENT_MET: Entry(
+        _PROGRAM,
+        Verdict.PASSED,
+        "Says how the required CUDA version is met. A warning where it takes forward compatibility.",
+        "Nothing to fix.",
+    ),
+    Reason.DRIVER_TOO_OLD: Entry(
+        _PROGRAM,
+        Verdict.FAILED,
+        "The driver cannot run programs of this CUDA. A warning, when it is about the installed nvcc.",
+        "Build with a toolkit that the driver supports, or upgrade the driver.",
+    ),
+    Reason.NO_KERNEL_IMAGE: Entry(
+        _PROGRAM,
+        Verdict.FAILED,
+        "There is no code for this GPU. A warning, when it is about the installed nvcc.",
+        "Build with a toolkit that still supports the GPU.",
+    ),
+    Reason.PTX_TOO_NEW: Entry(
+        _PROGRAM,
+        Verdict.FAILED,
+        "The driver cannot compile PTX of a newer toolkit. Only a note, when it is about the installed nvcc.",
+        "Build code for the GPU itself, as with `-arch=native`, or upgrade the driver.",
+    ),
+    Reason.MISSING_PATH: Entry(
+        _PROGRAM,
+        Verdict.FAILED,
+        "A path that is needed does not exist. A warning, when it is CUDA_HOME.",
+        "Create it, or correct the setting that names it.",
+    ),
     Reason.GPUS_NOT_ADVERTISED: Entry(
         _CLUSTER,
         Verdict.FAILED,
@@ -248,9 +326,15 @@ CATALOGUE: dict[Reason, Entry] = {
     Reason.LABEL_MISMATCH: Entry(
         _CLUSTER,
         Verdict.PASSED,
-        "NVIDIA's version labels on the node differ from what was measured.",
+        "NVIDIA's labels on the node, or its advertised GPUs, differ from what was measured.",
         "Restart or upgrade gpu-feature-discovery, or correct whatever else sets these labels. "
         "Select on gpuvet.dev/cuda.level meanwhile.",
+    ),
+    Reason.LABELS_MISSING: Entry(
+        _CLUSTER,
+        Verdict.PASSED,
+        "Feature discovery runs in this cluster, but the node has long been without its version labels.",
+        "Restart gpu-feature-discovery on the node; it may have started before the driver.",
     ),
     Reason.STALE: Entry(
         _NO_VERDICT,

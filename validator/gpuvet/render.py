@@ -1,15 +1,16 @@
 """A report as prose for a terminal. Nothing measured is ever read as markup or as an escape sequence."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from rich.console import Console
 from rich.padding import Padding
 from rich.text import Text
 
-from gpuvet.facts import Facts, Outcome
-from gpuvet.reasons import Verdict
+from gpuvet.facts import Candidate, Facts, Library, Outcome
+from gpuvet.reasons import Reason, Verdict
 from gpuvet.report import Finding, Report, Severity
+from gpuvet.rules.compat import describe_note
 from gpuvet.text import plain
 
 # A mark, its stand-in where the output is not Unicode, and a style.
@@ -23,6 +24,9 @@ _ASIDES = {Severity.WARNING: ("!", "!", "yellow"), Severity.INFO: ("i", "i", "cy
 
 def print_report(report: Report) -> None:
     console = Console()
+    if [found.reason for found in report.findings] == [Reason.NO_GPU_FOUND]:
+        console.print(Text(f"{Reason.NO_GPU_FOUND}: {plain(report.findings[0].message)}"), soft_wrap=True)
+        return
     for label, line in _summary(report.facts):
         console.print(Text(f"{label:13} {plain(line)}"), soft_wrap=True)
     print_findings(report.findings)
@@ -61,10 +65,42 @@ def _summary(facts: Facts) -> Iterable[tuple[str, str]]:
         yield "driver", ", ".join(filter(None, (facts.driver_version, *extras)))
     if models := Counter(gpu.name or "unknown model" for gpu in facts.gpus):
         yield "GPUs", ", ".join(f"{count} x {name}" for name, count in models.items())
-    for library in (facts.libcuda.runtime, facts.libcuda.link) if facts.libcuda else ():
-        if file := library.file:
-            yield library.name, f"{file.real_path} ({library.kind or 'broken'}), through {file.found_through}"
+    if libcuda := facts.libcuda:
+        yield from _search(libcuda.runtime, libcuda.candidates, facts)
+        yield from _search(libcuda.link, libcuda.link_candidates, facts)
+        for unused in libcuda.unused_compat:
+            yield "not on path", unused.real_path + _note(unused, facts)
     for label, results in (("vectorAdd", facts.vectoradd), ("through cupy", facts.cupy)):
         if results and results[0].outcome is not Outcome.SKIPPED:
             verified = sum(result.outcome is Outcome.VERIFIED for result in results)
             yield label, f"verified on {verified} of {len(results)}"
+    if tools := facts.build_tools:
+        for kit in tools.toolkits:
+            parts = ("nvcc" if kit.has_nvcc else "no nvcc", "headers" if kit.has_headers else "no headers")
+            in_use = ", in use" if kit.in_use else ""
+            yield (
+                "toolkit",
+                f"{kit.path}: CUDA {kit.version or 'of unknown version'}, {', '.join(parts)}{in_use}",
+            )
+        yield "CUDA_HOME", tools.cuda_home or "not set"
+        yield (
+            "free disk",
+            ", ".join(f"{mib / 1024:.1f} GiB in {place}" for place, mib in tools.free_disk_mib.items()),
+        )
+
+
+def _search(library: Library, candidates: Sequence[Candidate], facts: Facts) -> Iterable[tuple[str, str]]:
+    """The file that loads under this name, and then the others in the loader's order."""
+    winner = library.file
+    if winner:
+        own = next((c for c in candidates if c.real_path == winner.real_path), winner)
+        kind = library.kind or "broken"
+        yield library.name, f"{winner.real_path} ({kind}), through {winner.found_through}{_note(own, facts)}"
+    for other in candidates:
+        if winner is None or other.real_path != winner.real_path:
+            line = f"not loaded: {other.real_path}, through {other.found_through}{_note(other, facts)}"
+            yield "" if winner else library.name, line
+
+
+def _note(candidate: Candidate, facts: Facts) -> str:
+    return f"; {describe_note(candidate.note, facts)}" if candidate.note and facts.driver_version else ""

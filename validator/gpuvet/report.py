@@ -18,6 +18,8 @@ class Check(StrEnum):
     LIBCUDA = "libcuda"
     VECTORADD = "vectoradd"
     CUPY = "cupy"
+    REQUIREMENTS = "requirements"
+    TOOLKIT = "toolkit"
     POD = "pod"
     CLUSTER = "cluster"
 

@@ -6,6 +6,7 @@ It is apart from the command line so that a pod never pays for importing typer a
 import argparse
 import json
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 from gpuvet import ladder
@@ -14,9 +15,10 @@ from gpuvet.facts import Facts
 from gpuvet.message import log_line, termination_message
 from gpuvet.reasons import Reason, Verdict
 from gpuvet.report import Check, Report, finding
+from gpuvet.requirements import Requirements
 from gpuvet.rules import judge
 
-_RUNGS = {
+_RUNGS: dict[Check, Callable[[Facts, ladder.Options], Facts]] = {
     Check.DRIVER: ladder.driver_rung,
     Check.LIBCUDA: ladder.libcuda_rung,
     Check.VECTORADD: ladder.vectoradd_rung,
@@ -30,9 +32,12 @@ def main() -> int:
     parser.add_argument("--message", type=Path, default=Path("/dev/termination-log"))
     parser.add_argument("--root", type=Path, default=Path("/"))
     parser.add_argument("--timeout", type=float, default=ladder.DEFAULT_TIMEOUT)
+    parser.add_argument("--requirements", type=json.loads, help="spec.requirements, as JSON")
     args = parser.parse_args()
     try:
-        report = _measure(args.rung, args.facts, ladder.Options(args.root, args.timeout, all_gpus=True))
+        required = args.requirements and decode(Requirements, args.requirements, "requirements")
+        options = ladder.Options(args.root, args.timeout, all_gpus=True, requirements=required or None)
+        report = _measure(args.rung, args.facts, options)
     except Exception as error:
         sys.excepthook(type(error), error, error.__traceback__)
         text = f"The {args.rung} rung raised {type(error).__name__}: {error}"

@@ -1,38 +1,8 @@
-"""Driver versions, CUDA levels, and the table that ties them together."""
+"""Driver versions and CUDA levels."""
 
 import re
 
-# Each driver branch's own CUDA version. Source: the CUDA Toolkit release notes' table of corresponding
-# drivers; for 565, the PTX ISA's release history. An unlisted branch has no answer: it is never guessed.
-BRANCH_CUDA = {
-    410: "10.0",
-    418: "10.1",
-    440: "10.2",
-    450: "11.0",
-    455: "11.1",
-    460: "11.2",
-    465: "11.3",
-    470: "11.4",
-    495: "11.5",
-    510: "11.6",
-    515: "11.7",
-    520: "11.8",
-    525: "12.0",
-    530: "12.1",
-    535: "12.2",
-    545: "12.3",
-    550: "12.4",
-    555: "12.5",
-    560: "12.6",
-    565: "12.7",
-    570: "12.8",
-    575: "12.9",
-    580: "13.0",
-    590: "13.1",
-    595: "13.2",
-    610: "13.3",
-    615: "13.4",
-}
+from gpuvet.tables import BRANCHES
 
 DRIVER_VERSION = r"[0-9]{3,4}\.[0-9]{1,4}(?:\.[0-9]{1,4})?"
 
@@ -44,9 +14,15 @@ def numbers(version: str) -> tuple[int, ...] | None:
     return tuple(int(part) for part in version.split("."))
 
 
-def branch_cuda(driver_version: str) -> str | None:
+def branch(driver_version: str) -> int | None:
     parts = numbers(driver_version)
-    return BRANCH_CUDA.get(parts[0]) if parts else None
+    return parts[0] if parts else None
+
+
+def branch_cuda(driver_version: str) -> str | None:
+    """An unlisted branch has no answer: it is never guessed."""
+    row = BRANCHES.get(branch(driver_version) or 0)
+    return row.cuda if row else None
 
 
 def cuda_version(level: int) -> str:

@@ -4,6 +4,7 @@ import sys
 from dataclasses import dataclass
 from typing import Self
 
+from gpuvet.rules.labels import CAPACITY
 from gpuvet.versions import numbers
 from gpuvet_operator import names
 from gpuvet_operator.names import Json
@@ -43,6 +44,7 @@ class Node:
     ready: bool
     boot_id: str
     advertises_gpus: bool | None  # None where the node has no GPU resource at all
+    gpu_capacity: int  # of nvidia.com/gpu; 0 where some GPUs are offered under other names
     revalidate: str | None
 
     @classmethod
@@ -51,7 +53,9 @@ class Node:
         conditions = status.get("conditions", [])
         # Allocatable wins: it falls to zero as soon as the device plugin dies, and capacity lags.
         offered = status.get("capacity", {}) | status.get("allocatable", {})
-        counts = [count for key, count in offered.items() if key.startswith(_GPU_RESOURCES)]
+        counts = {key: count for key, count in offered.items() if key.startswith(_GPU_RESOURCES)}
+        split = any(count != "0" for key, count in counts.items() if key != CAPACITY)
+        capacity = status.get("capacity", {}).get(CAPACITY, "")
         return cls(
             name=metadata["name"],
             uid=metadata["uid"],
@@ -67,17 +71,25 @@ class Node:
             },
             ready=any(c["type"] == "Ready" and c["status"] == "True" for c in conditions),
             boot_id=status.get("nodeInfo", {}).get("bootID", ""),
-            advertises_gpus=any(count != "0" for count in counts) if counts else None,
+            advertises_gpus=any(count != "0" for count in counts.values()) if counts else None,
+            gpu_capacity=int(capacity) if capacity.isdecimal() and not split else 0,
             revalidate=names.revalidate_token(metadata),
         )
 
-    @property
-    def runs_cuda(self) -> bool:
+    def runs_cuda(self, *, known: bool = False) -> bool:
+        """A kubelet keeps a resource at zero for good, so that alone counts only on a `known` GPU node."""
         if self.labels.get("nvidia.com/gpu.workload.config") in _RUNS_ONLY_VMS:
             return False
         if self.labels.get("kubernetes.io/os", "linux") != "linux":
             return False
-        return self.advertises_gpus is not None or any(self.labels.get(key) == "true" for key in _GPU_LABELS)
+        by_resource = self.advertises_gpus is not None if known else self.advertises_gpus
+        return bool(by_resource) or any(self.labels.get(key) == "true" for key in _GPU_LABELS)
+
+    @property
+    def has_mig_instances(self) -> bool:
+        product = self.labels.get("nvidia.com/gpu.product", "")
+        single = "-MIG-" in product and "-MIG-INVALID" not in product
+        return single or any(key.startswith("nvidia.com/mig-") for key in self.labels)
 
     @property
     def labelled_driver(self) -> str | None:

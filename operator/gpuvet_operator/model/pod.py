@@ -33,7 +33,7 @@ class Pod:
     created: datetime
     rungs: tuple[Rung, ...]
     runtime_class: str | None = None
-    deleting: bool = False
+    deleted: datetime | None = None
     finished: bool = False
     has_sandbox: bool = False
     reason: str = ""
@@ -50,6 +50,7 @@ class Pod:
         present = {container["name"] for container in spec.get("initContainers", [])}
         owners = (owner["uid"] for owner in metadata.get("ownerReferences", []) if owner.get("controller"))
         conditions = {c["type"]: c["status"] for c in status.get("conditions", [])}
+        deleted = metadata.get("deletionTimestamp")
         return cls(
             name=metadata["name"],
             uid=metadata["uid"],
@@ -59,12 +60,16 @@ class Pod:
             created=datetime.fromisoformat(metadata["creationTimestamp"]),
             rungs=tuple(_rung(name, states.get(name, {})) for name in RUNGS if name in present),
             runtime_class=spec.get("runtimeClassName"),
-            deleting="deletionTimestamp" in metadata,
+            deleted=datetime.fromisoformat(deleted) if deleted else None,
             finished=status.get("phase") in ("Succeeded", "Failed"),
             has_sandbox=conditions.get("PodReadyToStartContainers") == "True" or bool(status.get("podIP")),
             reason=status.get("reason", ""),
             message=status.get("message", ""),
         )
+
+    @property
+    def deleting(self) -> bool:
+        return self.deleted is not None
 
     @property
     def driver_only(self) -> bool:

@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Self
 
 from gpuvet.codec import DecodeError, decode, encode
-from gpuvet.facts import Facts, Sum
+from gpuvet.facts import Facts, Model, Sum
 from gpuvet.reasons import Reason, Verdict
 from gpuvet.report import Check, Finding, Report
 from gpuvet_operator.model.request import Request
@@ -47,6 +47,7 @@ class State:
     proven_access: str | None = None  # the access settings with which this node has passed
     advertised: bool = False
     unadvertised_since: datetime | None = None
+    unlabelled_since: datetime | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,6 +58,7 @@ class Record:
     findings: tuple[Finding, ...] = ()
     driver_version: str | None = None
     cuda_version: str | None = None
+    gpus: tuple[Model, ...] | None = None
     boot_id: str | None = None
     measured_at: datetime | None = None
     state: State = field(default_factory=State)
@@ -88,6 +90,7 @@ class Record:
             self,
             driver_version=facts.driver_version,
             cuda_version=facts.cuda_version,
+            gpus=facts.models,
             facts=_pack(encode(facts)),
         )
 

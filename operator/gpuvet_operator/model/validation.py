@@ -9,11 +9,17 @@ from typing import Annotated, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict
 from pydantic.alias_generators import to_camel
 
+from gpuvet.rules.labels import has_version_labels
 from gpuvet_operator import names
 from gpuvet_operator.model.node import Node, Taint
+from gpuvet_operator.model.record import Record
 from gpuvet_operator.names import Json
 
 _DEFAULT_RUNTIME_CLASS = "nvidia"
+_DISCOVERY_LABEL = re.compile(
+    r"nvidia\.com/(cuda\.|mig\.(strategy|capable)|mig-"
+    r"|gpu\.(product|family|count|memory|compute|machine|replicas))"
+)
 # These come and go with a node's health. A DaemonSet tolerates them for the same reason.
 _PASSING_TAINTS = ("node.kubernetes.io/", f"{names.GROUP}/")
 
@@ -55,6 +61,7 @@ class Spec(_Model):
     max_concurrent: int = 20
     suspend: bool = False
     gpu_access: GpuAccess = GpuAccess()
+    requirements: Json = {}  # passed on as it is: the validator judges them
 
     def runtime_class(self, existing: Iterable[str]) -> str | None:
         chosen = self.gpu_access.runtime_class_name
@@ -88,10 +95,18 @@ class Validation:
             status=body.get("status", {}),
         )
 
-    def selects(self, node: Node) -> bool:
-        if self.deleting or not self.spec.node_selector.items() <= node.labels.items():
+    def selects(self, node: Node, owner: str | None = None) -> bool:
+        """`owner` is the validation that has had the node so far."""
+        known = owner == self.name
+        # Feature discovery's labels all vanish while it restarts, which must not cost a node its history.
+        lapsed = known and not has_version_labels(node.labels)
+        matches = (
+            node.labels[key] == value if key in node.labels else lapsed and _DISCOVERY_LABEL.match(key)
+            for key, value in self.spec.node_selector.items()
+        )
+        if self.deleting or not all(matches):
             return False
-        return node.runs_cuda and all(self._tolerates(taint) for taint in node.taints)
+        return node.runs_cuda(known=known) and all(self._tolerates(taint) for taint in node.taints)
 
     def _tolerates(self, taint: Taint) -> bool:
         tolerations = self.spec.tolerations
@@ -100,6 +115,7 @@ class Validation:
         return any(toleration.tolerates(taint) for toleration in tolerations)
 
 
-def selecting(validations: Iterable[Validation], node: Node) -> list[Validation]:
+def selecting(validations: Iterable[Validation], node: Node, record: Record | None) -> list[Validation]:
     """Return the validations that select the node. The first, which is the oldest, owns it."""
-    return sorted((v for v in validations if v.selects(node)), key=lambda v: (v.created, v.name))
+    owner = record.validation if record else None
+    return sorted((v for v in validations if v.selects(node, owner)), key=lambda v: (v.created, v.name))

@@ -7,12 +7,15 @@ from gpuvet.facts import Facts, Outcome, Sum
 from gpuvet.reasons import CATALOGUE, Reason, Verdict
 from gpuvet.report import Check, Finding, Report, Severity, finding, root_cause_first
 from gpuvet.rules import judge
-from gpuvet.rules.compute import is_busy
-from gpuvet.rules.errors import reason_for
-from gpuvet.rules.trouble import HUNG_CALL
+from gpuvet.rules.compute import cause_of, is_busy
+from gpuvet.rules.trouble import HUNG_SECONDS
 from gpuvet.versions import numbers
+from gpuvet_operator.model.node import Node
 from gpuvet_operator.model.record import GpuResults, LastRun, Record
 from gpuvet_operator.model.request import Request
+
+# A healthy driver can take many seconds to wake its GPUs, however short the user's timeout is.
+SHORTEST_HANG_SECONDS = 20
 
 # Each may mean only that our pod asks for GPUs in the wrong way for this cluster.
 _ACCESS_REASONS = (
@@ -29,18 +32,20 @@ _ACCESS_HINT = (
 )
 
 
-def conclude(record: Record, report: Report, request: Request, pod_uid: str, at: datetime) -> Record:
+def conclude(
+    record: Record, report: Report, node: Node, request: Request, pod_uid: str, at: datetime
+) -> Record:
     """Return the record with this run as its latest."""
     state = record.state
     known = state.gpu_results
     if known is None or report.facts.driver_version not in (None, known.driver_version):
         known = GpuResults(report.facts.driver_version)
-    known = _remember(known, report.facts)
+    known = _remember(known, report)
     report = _let_results_stand(report, known)
-    if any(HUNG_CALL in f.evidence for f in record.findings):
+    if any(map(is_hang, record.findings)):
         report = _blame_repeated_hang(report)
     if state.proven_access != request.access:
-        report = _excuse_access(report)
+        report = _excuse_access(report, node)
     passed = report.verdict is Verdict.PASSED
     misses = 0 if passed else (state.last_run.misses if state.last_run else 0) + 1
     state = replace(
@@ -76,6 +81,11 @@ def is_stale(record: Record) -> bool:
     return any(f.reason is Reason.STALE for f in record.findings)
 
 
+def is_hang(found: Finding) -> bool:
+    seconds = found.evidence.get(HUNG_SECONDS)
+    return isinstance(seconds, int) and seconds >= SHORTEST_HANG_SECONDS
+
+
 def _driver_changed(record: Record, answered: Request, current: Request) -> bool:
     claim = current.labelled_driver
     if claim is None or claim == answered.labelled_driver:
@@ -83,11 +93,18 @@ def _driver_changed(record: Record, answered: Request, current: Request) -> bool
     return numbers(claim) != numbers(record.driver_version or "")
 
 
-def _remember(known: GpuResults, facts: Facts) -> GpuResults:
-    fresh = {result.gpu.uuid: result for result in facts.vectoradd or () if not is_busy(result, facts)}
+def _remember(known: GpuResults, report: Report) -> GpuResults:
+    facts = report.facts
+    if facts.vectoradd is None:
+        # The log was out of reach, so we cannot tell which GPU did what: forget whatever this run refutes.
+        on_gpus = (f for f in report.findings if f.check in (Check.VECTORADD, Check.CUPY))
+        if any(f.verdict is not Verdict.PASSED and f.reason is not Reason.GPU_BUSY for f in on_gpus):
+            return replace(known, verified=())
+        return replace(known, faulty=()) if report.verdict is Verdict.PASSED else known
+    fresh = {result.gpu.uuid: result for result in facts.vectoradd if not is_busy(result, facts)}
     fresh |= {result.gpu.uuid: result for result in facts.cupy or () if result.outcome is Outcome.WRONG}
     # A run that reached the GPUs lists them all, so one that it lacks, such as an old MIG instance, is gone.
-    listed = {result.gpu.uuid for result in facts.vectoradd or ()}
+    listed = {result.gpu.uuid for result in facts.vectoradd}
 
     def stands(uuid: str) -> bool:
         return uuid not in fresh and (not listed or uuid in listed)
@@ -95,14 +112,13 @@ def _remember(known: GpuResults, facts: Facts) -> GpuResults:
     verified = [uuid for uuid in known.verified if stands(uuid)]
     verified += [uuid for uuid, result in fresh.items() if result.outcome is Outcome.VERIFIED]
     faulty = [result for result in known.faulty if stands(result.gpu.uuid)]
-    faulty += [result for result in fresh.values() if _is_faulty(result)]
+    faulty += [result for result in fresh.values() if _is_faulty(result, facts)]
     return GpuResults(known.driver_version, tuple(verified), tuple(faulty))
 
 
-def _is_faulty(result: Sum) -> bool:
-    if result.error:
-        return CATALOGUE[reason_for(result.error)].verdict is Verdict.FAILED
-    return result.outcome is Outcome.WRONG
+def _is_faulty(result: Sum, facts: Facts) -> bool:
+    cause = cause_of(result, facts)
+    return cause is not None and CATALOGUE[cause].verdict is Verdict.FAILED
 
 
 def _let_results_stand(report: Report, known: GpuResults) -> Report:
@@ -123,16 +139,20 @@ def _let_results_stand(report: Report, known: GpuResults) -> Report:
 
 def _blame_repeated_hang(report: Report) -> Report:
     def blamed(f: Finding) -> Finding:
-        text = f"{f.message} A driver call hung in the run before this one too."
-        return finding(f.check, Reason.DRIVER_HUNG, text, **f.evidence) if HUNG_CALL in f.evidence else f
+        text = f"{f.message} The hang has not cleared."
+        fresh = is_hang(f) and f.reason is not Reason.DRIVER_HUNG
+        return finding(f.check, Reason.DRIVER_HUNG, text, **f.evidence) if fresh else f
 
-    if not any(HUNG_CALL in f.evidence for f in report.findings):
+    if not any(map(is_hang, report.findings)):
         return report
     return Report(Verdict.FAILED, root_cause_first(map(blamed, report.findings)), report.facts)
 
 
-def _excuse_access(report: Report) -> Report:
-    doubtful = [f for f in report.findings if f.reason in _ACCESS_REASONS and f.severity is Severity.ERROR]
+def _excuse_access(report: Report, node: Node) -> Report:
+    # Instances that feature discovery sees while our pod sees none are hidden from our pod.
+    hidden = node.has_mig_instances and not any(gpu.mig_instances for gpu in report.facts.gpus)
+    reasons = (*_ACCESS_REASONS, Reason.MIG_NO_INSTANCES) if hidden else _ACCESS_REASONS
+    doubtful = [f for f in report.findings if f.reason in reasons and f.severity is Severity.ERROR]
     if not doubtful:
         return report
     excused = tuple(replace(f, severity=Severity.WARNING, fix=_ACCESS_HINT + f.fix) for f in doubtful)

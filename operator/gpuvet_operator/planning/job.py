@@ -19,9 +19,12 @@ class Job:
     access: str
     spec: str
     template: str
+    discovery: bool  # some node in the cluster has feature discovery's labels
 
     @classmethod
-    def resolve(cls, validation: Validation, config: Config, runtime_classes: Iterable[str]) -> Self:
+    def resolve(
+        cls, validation: Validation, config: Config, runtime_classes: Iterable[str], discovery: bool = False
+    ) -> Self:
         spec = validation.spec
         runtime_class = spec.runtime_class(runtime_classes)
         return cls(
@@ -29,8 +32,9 @@ class Job:
             config,
             runtime_class,
             access=digest([runtime_class, spec.gpu_access.supplemental_groups]),
-            spec=digest(spec.timeout.total_seconds()),
+            spec=digest([spec.timeout.total_seconds(), spec.requirements]),
             template=digest(config.model_dump()),
+            discovery=discovery,
         )
 
     def request(self, node: Node) -> Request:

@@ -5,7 +5,7 @@ from datetime import datetime
 from gpuvet.codec import encode
 from gpuvet.reasons import Reason, Verdict
 from gpuvet.report import Finding
-from gpuvet.rules.labels import audited
+from gpuvet.rules.labels import has_version_labels
 from gpuvet.text import plain
 from gpuvet.versions import cuda_level, numbers
 from gpuvet_operator import names
@@ -30,8 +30,8 @@ def labels(record: Record) -> dict[str, str]:
     return wanted
 
 
-def label_mismatch(record: Record) -> Finding | None:
-    return next((f for f in record.findings if f.reason is Reason.LABEL_MISMATCH), None)
+def label_faults(record: Record) -> list[Finding]:
+    return [f for f in record.findings if f.reason in (Reason.LABEL_MISMATCH, Reason.LABELS_MISSING)]
 
 
 def conditions(record: Record, node: Node) -> list[Condition]:
@@ -40,19 +40,19 @@ def conditions(record: Record, node: Node) -> list[Condition]:
     if record.reason:
         reason, message = record.reason.value, _explained(record.findings[0])
     else:
-        reason, message = "Passed", "vectorAdd ran on every GPU, and every element was right."
+        reason, message = "Passed", "Every GPU has returned a correct vectorAdd on this boot and driver."
     return [Condition(names.GPU_VALIDATED, _STATUS[record.verdict], reason, message), _accuracy(record, node)]
 
 
 def _accuracy(record: Record, node: Node) -> Condition:
-    if mismatch := label_mismatch(record):
-        state = ("False", Reason.LABEL_MISMATCH.value, _explained(mismatch))
+    if faults := label_faults(record):
+        state = ("False", faults[0].reason.value, _explained(faults[0]))
     elif record.driver_version is None:
         state = ("Unknown", "NotMeasured", "No driver version was measured to hold NVIDIA's labels against.")
-    elif node.labels.keys().isdisjoint(audited(record.driver_version, record.cuda_version)):
+    elif not has_version_labels(node.labels):
         state = ("True", "NoVersionLabels", "The node has none of NVIDIA's version labels.")
     else:
-        state = ("True", "LabelsMatch", "NVIDIA's version labels match what was measured.")
+        state = ("True", "LabelsMatch", "NVIDIA's labels match what was measured.")
     return Condition(names.LABELS_ACCURATE, *state)
 
 

@@ -5,17 +5,19 @@ state is in the arguments, planning again after any prefix of the actions loses 
 """
 
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 
-from gpuvet.report import Report
+from gpuvet.facts import Facts
+from gpuvet.reasons import Reason, Verdict
+from gpuvet.report import Check, Report, finding
 from gpuvet_operator.model.node import Node
 from gpuvet_operator.model.pod import Pod
 from gpuvet_operator.model.record import Record, SandboxFailure
 from gpuvet_operator.model.request import Request
 from gpuvet_operator.names import Json
-from gpuvet_operator.planning.audit import ADVERTISING_GRACE, audit
+from gpuvet_operator.planning.audit import audit, grace_ends
 from gpuvet_operator.planning.events import node_events
-from gpuvet_operator.planning.history import conclude, expire
+from gpuvet_operator.planning.history import conclude, expire, is_hang, is_stale
 from gpuvet_operator.planning.job import Job
 from gpuvet_operator.planning.marks import node_patch
 from gpuvet_operator.planning.outcome import (
@@ -27,6 +29,8 @@ from gpuvet_operator.planning.outcome import (
 )
 from gpuvet_operator.planning.podspec import validator_pod
 from gpuvet_operator.planning.schedule import is_owed, routine_run_at
+
+STUCK_AFTER = timedelta(minutes=3)  # the kubelet gives up on stopping a container after two
 
 
 @dataclass(frozen=True)
@@ -93,8 +97,10 @@ def plan(
             record = _with_sandbox_failure(record, SandboxFailure(pod.request, pod.uid, result.message))
         elif result is not None:
             # The driver may have changed again while the pod ran.
-            record = expire(_take_result(record, result, pod, pod.request, job, now), request)
-    record = audit(record, node, now)
+            record = expire(_take_result(record, result, node, pod, pod.request, job, now), request)
+    elif pod and pod.deleted and node.ready and now >= pod.deleted + STUCK_AFTER:
+        record = _with_stuck_pod(record, node, pod, job, request, now)
+    record = audit(record, node, job.discovery, now)
 
     actions: list[Action] = []
     if record != stored and (stored or record.verdict or record.state.sandbox_failure):
@@ -103,8 +109,11 @@ def plan(
         actions.append(DeletePod(pod))
     if patch := node_patch(record, node, now):
         actions += [PatchNode(patch), *map(PostEvent, node_events(record, node, now))]
-    if pod is None and (start := _start(job, node, record, request, now)):
-        actions.append(start)
+    if pod is None and node.ready and _is_due(job, record, request, now):
+        manifest = validator_pod(
+            job, node.name, request, driver_only=record.state.sandbox_failure is not None
+        )
+        actions.append(StartPod(manifest, _is_urgent(record, request)))
     return actions + _wake(job, pod, record, now)
 
 
@@ -140,11 +149,34 @@ def _is_awaited(pod: Pod, job: Job, record: Record, request: Request) -> bool:
     return pod.request is not None and _still_asked(pod.request, request)
 
 
-def _take_result(record: Record, report: Report, pod: Pod, asked: Request, job: Job, now: datetime) -> Record:
+def _take_result(
+    record: Record, report: Report, node: Node, pod: Pod, asked: Request, job: Job, now: datetime
+) -> Record:
     if failure := record.state.sandbox_failure:
         report, asked = with_sandbox_failure(report, failure.message), failure.request
     # After an outage of the operator, the result is older than `now`.
-    return conclude(record, report, asked, pod.uid, min(now, pod.created + job.validation.spec.timeout))
+    return conclude(record, report, node, asked, pod.uid, min(now, pod.created + job.validation.spec.timeout))
+
+
+def _with_stuck_pod(
+    record: Record, node: Node, pod: Pod, job: Job, request: Request, now: datetime
+) -> Record:
+    """A pod that will not end blocks every later run, so the record must not wait for one."""
+    run, measured, mark = record.state.last_run, record.measured(), f"{pod.uid}/stuck"
+    own_run = run is not None and run.pod_uid == pod.uid
+    if own_run and measured and any(map(is_hang, measured.findings)) and any(r.running for r in pod.rungs):
+        # Even SIGKILL has not ended the hung call, which is as good as a second hang.
+        facts = Facts(record.driver_version, record.cuda_version, record.gpus)
+        return conclude(record, replace(measured, facts=facts), node, request, mark, now)
+    # A failure stands until a run refutes it.
+    said = run is not None and (
+        run.verdict is Verdict.FAILED or (run.pod_uid == mark and not is_stale(record))
+    )
+    if said or not _is_due(job, record, request, now):
+        return record
+    text = f"No new run can start, since the last pod, {pod.name}, does not end."
+    blocked = Report(Verdict.UNKNOWN, (finding(Check.POD, Reason.POD_NOT_STARTED, text, pod=pod.name),))
+    return conclude(record, blocked, node, request, mark, now)
 
 
 def _is_spent(pod: Pod, job: Job, record: Record, request: Request, now: datetime) -> bool:
@@ -156,21 +188,25 @@ def _is_spent(pod: Pod, job: Job, record: Record, request: Request, now: datetim
     return not ending or now >= pod.created + job.validation.spec.timeout
 
 
-def _start(job: Job, node: Node, record: Record, request: Request, now: datetime) -> StartPod | None:
+def _is_due(job: Job, record: Record, request: Request, now: datetime) -> bool:
     spec = job.validation.spec
-    driver_only = record.state.sandbox_failure is not None
-    urgent = driver_only or is_owed(record, request)
-    due = routine_run_at(record, spec.interval)
-    if spec.suspend or not node.ready or not (urgent or due is None or now >= due):
-        return None
-    return StartPod(validator_pod(job, node.name, request, driver_only=driver_only), urgent)
+    routine = routine_run_at(record, spec.interval)
+    return not spec.suspend and (_is_urgent(record, request) or routine is None or now >= routine)
+
+
+def _is_urgent(record: Record, request: Request) -> bool:
+    return record.state.sandbox_failure is not None or is_owed(record, request)
 
 
 def _wake(job: Job, pod: Pod | None, record: Record, now: datetime) -> list[Action]:
     """Name the next moment at which time alone changes the plan."""
-    spec, since = job.validation.spec, record.state.unadvertised_since
-    moments = [routine_run_at(record, spec.interval), since and since + ADVERTISING_GRACE]
+    spec = job.validation.spec
+    moments = [routine_run_at(record, spec.interval), *grace_ends(record.state)]
     if pod:
-        moments += [pod.created + SANDBOX_PATIENCE, pod.created + spec.timeout]
+        moments += [
+            pod.created + SANDBOX_PATIENCE,
+            pod.created + spec.timeout,
+            pod.deleted and pod.deleted + STUCK_AFTER,
+        ]
     future = [moment for moment in moments if moment and moment > now]
     return [WakeAt(min(future))] if future else []

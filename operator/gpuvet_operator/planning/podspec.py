@@ -14,6 +14,8 @@ _USER = 65532
 _SCRATCH = "/tmp"  # facts pass between rungs here, and it is the only writable folder
 # The rungs wait on up to five rounds of probes, and a hang should be named before the pod's time is up.
 _PROBE_SHARE = 1 / 5
+# With a short timeout a probe gets most of it, since it cannot otherwise tell a hang from a slow driver.
+_PROBE_FLOOR_SECONDS, _LARGEST_PROBE_SHARE = 30, 0.75
 # The kubelet ends the pod by itself this long after the operator should have.
 _BACKSTOP_SECONDS = 30
 
@@ -64,7 +66,8 @@ def validator_pod(job: Job, node: str, request: Request, *, driver_only: bool) -
 
 
 def _rung(job: Job, rung: Check) -> Json:
-    seconds = job.validation.spec.timeout.total_seconds() * _PROBE_SHARE
+    total = job.validation.spec.timeout.total_seconds()
+    seconds = max(total * _PROBE_SHARE, min(_PROBE_FLOOR_SECONDS, total * _LARGEST_PROBE_SHARE))
     command = [
         "python3",
         "-m",
@@ -73,6 +76,8 @@ def _rung(job: Job, rung: Check) -> Json:
         f"--facts={_SCRATCH}/facts.json",
         f"--timeout={seconds:g}",
     ]
+    if required := job.validation.spec.requirements:
+        command.append(f"--requirements={json.dumps(required)}")
     # A broken driver makes NVIDIA's runtime refuse a GPU container, so the driver rung asks for none.
     return _container(job, rung, command, gpus=rung is not Check.DRIVER)
 

@@ -14,7 +14,7 @@ from gpuvet_operator.model.record import Record
 from gpuvet_operator.model.validation import selecting
 from gpuvet_operator.names import Json
 from gpuvet_operator.planning.job import Job
-from gpuvet_operator.planning.marks import label_mismatch, labels
+from gpuvet_operator.planning.marks import label_faults, labels
 from gpuvet_operator.planning.schedule import is_owed
 
 MOST_LISTED = 50
@@ -38,7 +38,7 @@ class Fleet:
 
     def counts(self) -> dict[str, int]:
         states = Counter(member.state for member in self.members)
-        mislabelled = sum(label_mismatch(member.record) is not None for member in self.members)
+        mislabelled = sum(bool(label_faults(member.record)) for member in self.members)
         return {"total": len(self.members), **{s: states[s] for s in STATES}, "mislabelled": mislabelled}
 
 
@@ -46,7 +46,7 @@ def fleets(jobs: Sequence[Job], nodes: Iterable[Node], records: Mapping[str, Rec
     by_name = {job.validation.name: Fleet(job) for job in jobs}
     validations = [job.validation for job in jobs]
     for node in nodes:
-        if found := selecting(validations, node):
+        if found := selecting(validations, node, records.get(node.name)):
             fleet, record = by_name[found[0].name], records.get(node.name) or Record()
             fleet.members.append(Member(node.name, _state(fleet.job, node, record), record))
             for newer in found[1:]:
@@ -73,7 +73,8 @@ def validation_status(fleet: Fleet, now: datetime) -> Json:
         "observedGeneration": fleet.job.validation.generation,
         "conditions": [_stamp(c, fleet, now) for c in (_ready(fleet, counts), _overlap(fleet))],
         "nodes": counts,
-        "reason": _leading_reason(troubled) or (Reason.LABEL_MISMATCH if counts["mislabelled"] else None),
+        "reason": _leading_reason(troubled)
+        or _commonest(f.reason for m in fleet.members for f in label_faults(m.record)),
         "reasons": dict(Counter(str(m.record.reason) for m in troubled)),
         "driverVersions": dict(sorted(drivers.items(), key=lambda pair: (-pair[1], pair[0]))[:MOST_LISTED]),
         "failingNodes": [
@@ -90,9 +91,13 @@ def validation_status(fleet: Fleet, now: datetime) -> Json:
 
 
 def _leading_reason(troubled: Sequence[Member]) -> Reason | None:
-    """The commonest reason for the worst verdict; of equally common ones, the deepest."""
-    worst = Counter(m.record.reason for m in troubled if m.record.verdict is troubled[0].record.verdict)
-    return max(Reason, key=lambda reason: worst[reason]) if worst else None
+    return _commonest(m.record.reason for m in troubled if m.record.verdict is troubled[0].record.verdict)
+
+
+def _commonest(reasons: Iterable[Reason | None]) -> Reason | None:
+    """Of equally common reasons, return the deepest."""
+    counts = Counter(reasons)
+    return max(Reason, key=lambda reason: counts[reason]) if counts else None
 
 
 def _ready(fleet: Fleet, counts: Mapping[str, int]) -> Json:

@@ -4,6 +4,7 @@ import asyncio
 from dataclasses import replace
 from typing import Any
 
+from gpuvet.rules.labels import has_version_labels
 from gpuvet_operator import names
 from gpuvet_operator.model.config import Config
 from gpuvet_operator.model.node import Node
@@ -30,7 +31,7 @@ class Cluster:
         self.changed = asyncio.Event()  # some GpuValidation's status may be out of date
         self.synced = False
         self.jobs: dict[str, Job] = {}
-        self.nodes = Store(Node.from_json, self._node_changed)
+        self.nodes = Store(Node.from_json, self._node_object_changed)
         self.reports = Store(Record.from_json, self._node_changed)
         self.pods = Store(Pod.from_json, self._pod_changed)
         self.validations = Store(Validation.from_json, self._validation_changed)
@@ -44,6 +45,7 @@ class Cluster:
             self.pod_resource: self.pods,
         }
         self._sandbox_errors: dict[str, str] = {}  # by pod UID
+        self._discovered: set[str] = set()  # nodes with feature discovery's labels
 
     async def resync(self, api: Api) -> None:
         for resource, store in self.stores.items():
@@ -51,7 +53,7 @@ class Cluster:
         self.synced = True
 
     def job_for(self, node: Node) -> Job | None:
-        found = selecting(self.validations.items.values(), node)
+        found = selecting(self.validations.items.values(), node, self.reports.items.get(node.name))
         return self.jobs[found[0].name] if found else None
 
     def pod_for(self, node: str) -> Pod | None:
@@ -77,6 +79,16 @@ class Cluster:
             self._sandbox_errors[pod.uid] = event.get("message", "")
             self.queue.add(pod.node)
 
+    def _node_object_changed(self, name: str, _: Node | None, node: Node | None) -> None:
+        had_discovery = bool(self._discovered)
+        if node and has_version_labels(node.labels):
+            self._discovered.add(name)
+        else:
+            self._discovered.discard(name)
+        if had_discovery != bool(self._discovered):
+            self._resolve_jobs(replan=True)
+        self._node_changed(name)
+
     def _node_changed(self, name: str, *_: object) -> None:
         self.queue.add(name)
         self.changed.set()
@@ -96,7 +108,10 @@ class Cluster:
 
     def _resolve_jobs(self, *, replan: bool) -> None:
         classes = self.runtime_classes.items
-        self.jobs = {name: Job.resolve(v, self.config, classes) for name, v in self.validations.items.items()}
+        self.jobs = {
+            name: Job.resolve(v, self.config, classes, bool(self._discovered))
+            for name, v in self.validations.items.items()
+        }
         self.changed.set()
         if replan:
             for name in self.nodes.items:

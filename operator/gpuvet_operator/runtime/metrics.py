@@ -8,7 +8,7 @@ from prometheus_client.registry import Collector
 from gpuvet import __version__
 from gpuvet.reasons import Verdict
 from gpuvet_operator import names
-from gpuvet_operator.planning.marks import label_mismatch, labels
+from gpuvet_operator.planning.marks import label_faults, labels
 from gpuvet_operator.planning.summary import STATES, Fleet
 
 _VALIDATED = {Verdict.PASSED: 1, Verdict.FAILED: 0, Verdict.UNKNOWN: -1}
@@ -46,8 +46,8 @@ class FleetCollector(Collector):
                 verdict.add_metric([node, record.verdict, record.reason or ""], 1)
                 for series in dict.fromkeys((f.check, f.reason, f.severity) for f in record.findings):
                     found.add_metric([node, *series], 1)
-                if mismatch := label_mismatch(record):
-                    for entry in mismatch.evidence.get("labels", []):
+                for fault in label_faults(record):
+                    for entry in fault.evidence.get("labels", []):
                         wrong.add_metric([node, entry["label"]], 1)
                 marks = labels(record)
                 versions = [marks.get(key, "") for key in (names.DRIVER_VERSION, names.CUDA_VERSION)]

@@ -109,7 +109,8 @@ class Reconciler:
         try:
             await self._write(cluster.pod_resource, cluster.pods, metadata["name"], "POST", manifest)
         except ApiError as error:
-            if error.status not in _REFUSALS:
+            # An admission webhook that is down gives a 500 while the API server itself is well.
+            if error.status not in _REFUSALS and "webhook" not in error.message:
                 raise
             born = {"uid": str(uuid.uuid4()), "creationTimestamp": encode(self._clock())}
             return replace(Pod.from_json(manifest | {"metadata": metadata | born}), refusal=error.message)

@@ -5,7 +5,7 @@ import os
 import re
 from pathlib import Path
 
-from gpuvet.facts import Access
+from gpuvet.facts import Access, GuardedNode
 from gpuvet.probes.files import children
 from gpuvet.probes.isolate import Watch
 
@@ -19,10 +19,21 @@ def read_access(root: Path, all_gpus_requested: bool, watch: Watch) -> Access:
     return Access(
         device_nodes=tuple(f"/dev/{node.name}" for node in nodes),
         denied_nodes=tuple(f"/dev/{node.name}" for node in nodes if _is_denied(node, watch)),
+        guarded_nodes=tuple(filter(None, map(_guarded, nodes))),
         all_gpus_requested=all_gpus_requested,
         cuda_visible_devices=os.environ.get("CUDA_VISIBLE_DEVICES"),
+        nvidia_visible_devices=os.environ.get("NVIDIA_VISIBLE_DEVICES"),
         driver_capabilities=os.environ.get("NVIDIA_DRIVER_CAPABILITIES"),
     )
+
+
+def _guarded(node: Path) -> GuardedNode | None:
+    try:
+        status = node.stat()
+    except OSError:
+        return None
+    mode = status.st_mode & 0o777
+    return None if mode & 0o006 == 0o006 else GuardedNode(f"/dev/{node.name}", f"{mode:04o}", status.st_gid)
 
 
 def _is_denied(node: Path, watch: Watch) -> bool:

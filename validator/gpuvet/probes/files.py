@@ -25,3 +25,8 @@ def exists(path: Path) -> bool:
     except OSError:
         return False
     return True
+
+
+def under(root: Path, path: str) -> Path:
+    """Return where an absolute path lies under another root."""
+    return root / path.lstrip("/") if path.startswith("/") else Path(path)

@@ -14,10 +14,12 @@ import signal
 import struct
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import Any, Generic, NoReturn, TypeVar
 
 from gpuvet.facts import Mishap, Trouble
+from gpuvet.probes.files import read_text
 from gpuvet.text import plain
 
 T = TypeVar("T")
@@ -101,12 +103,17 @@ class Probe(Generic[T]):
     def give_up(self, timeout: float) -> None:
         call, seconds = self._watch.current()
         # On a starved CPU time runs out in whichever call comes last, and that call is not to blame.
+        seconds -= self._seconds_waiting_for_cpu()
         if call and seconds >= timeout / 2:
-            self.result = Trouble(Mishap.HUNG, f"did not return within {seconds:.0f} s", call)
+            self.result = Trouble(Mishap.HUNG, f"did not return within {seconds:.0f} s", call, round(seconds))
         else:
             self.result = Trouble(Mishap.SLOW, f"did not finish within {timeout:g} s")
         os.kill(self.pid, signal.SIGKILL)
         self._reap()
+
+    def _seconds_waiting_for_cpu(self) -> float:
+        fields = read_text(Path(f"/proc/{self.pid}/schedstat")).split()
+        return int(fields[1]) / 1e9 if len(fields) > 1 else 0
 
     def _reap(self) -> int | None:
         give_up_at = time.monotonic() + _REAP_SECONDS
@@ -124,8 +131,10 @@ def _ending(status: int | None) -> str:
     return "ended without an answer" + ("" if status is None else f" (exit code {status})")
 
 
-def run(probes: Sequence[Probe[Any]], timeout: float) -> None:
-    """Run the probes, a few at once, giving each `timeout` seconds."""
+def run(
+    probes: Sequence[Probe[Any]], timeout: float, then: Callable[[Any], Iterable[Probe[Any]]] = lambda _: ()
+) -> None:
+    """Run the probes, a few at once, giving each `timeout` seconds. `then` may add more upon each answer."""
     # An ignored SIGCHLD, inherited from whoever started us, would hide how a child ended.
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     waiting, expired = deque(probes), 0
@@ -152,6 +161,7 @@ def run(probes: Sequence[Probe[Any]], timeout: float) -> None:
                 for key, _ in ready:
                     if key.data.receive():
                         drop(key.data)
+                        waiting.extend(then(key.data.result))
                 if not ready and first.ends_at <= time.monotonic():
                     first.give_up(timeout)
                     drop(first)

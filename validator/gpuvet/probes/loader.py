@@ -6,16 +6,17 @@ import os
 import platform
 import re
 import struct
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from gpuvet.facts import Candidate
-from gpuvet.probes.files import exists, read_text
+from gpuvet.probes.files import children, exists, read_text, under
 from gpuvet.versions import DRIVER_VERSION
 
 _TRIPLET = f"{platform.machine()}-linux-gnu"
-_DEFAULT_FOLDERS = (f"/lib/{_TRIPLET}", f"/usr/lib/{_TRIPLET}", "/lib64", "/usr/lib64", "/lib", "/usr/lib")
-# Where GKE, the GPU Operator, WSL and NixOS put the driver.
+# Debian's loader is built with the first pair, and Red Hat's with the second.
+_MULTIARCH, _LIB64 = (f"/lib/{_TRIPLET}", f"/usr/lib/{_TRIPLET}"), ("/lib64", "/usr/lib64")
+# Where GKE, the GPU Operator, WSL, NixOS and a host of the other family put the driver.
 _DRIVER_FOLDERS = (
     "/usr/local/nvidia/lib64",
     "/home/kubernetes/bin/nvidia/lib64",
@@ -23,6 +24,8 @@ _DRIVER_FOLDERS = (
     "/run/nvidia/driver/usr/lib64",
     "/usr/lib/wsl/lib",
     "/run/opengl-driver/lib",
+    *_LIB64,
+    *_MULTIARCH,
 )
 _CACHE_MAGIC = b"glibc-ld.so.cache1.1"
 _CACHE_HEADER, _CACHE_ENTRY = struct.Struct("=20sI24x"), struct.Struct("=iII12x")
@@ -61,7 +64,11 @@ class Loader:
                 yield str(Path(folder, name)), "LD_LIBRARY_PATH"
         for path in self._cached(name):
             yield path, self._conf_behind(Path(path).parent)
-        for folder in _DEFAULT_FOLDERS:
+        for folder in (
+            *(_MULTIARCH if exists(Path(_MULTIARCH[1], "libc.so.6")) else _LIB64),
+            "/lib",
+            "/usr/lib",
+        ):
             yield f"{folder}/{name}", "the loader's default folders"
 
     def _cached(self, name: str) -> list[str]:
@@ -98,10 +105,18 @@ def _configured(conf: Path, above: tuple[Path, ...] = ()) -> Iterator[tuple[str,
                 yield os.path.realpath(" ".join(words)), conf
 
 
-def off_path(name: str) -> tuple[Candidate, ...]:
+def off_path(root: Path, name: str) -> tuple[Candidate, ...]:
     """Look where platforms are known to put the driver without telling the loader."""
-    paths = (f"{folder}/{name}" for folder in _DRIVER_FOLDERS)
-    return tuple(describe(path, None) for path in paths if exists(Path(path)))
+    return _existing(under(root, folder) / name for folder in _DRIVER_FOLDERS)
+
+
+def installed_compat(root: Path, name: str) -> tuple[Candidate, ...]:
+    return _existing(toolkit / "compat" / name for toolkit in children(root / "usr/local"))
+
+
+def _existing(paths: Iterable[Path]) -> tuple[Candidate, ...]:
+    found = (describe(str(path), None) for path in paths if exists(path))
+    return tuple({candidate.real_path: candidate for candidate in found}.values())
 
 
 def describe(path: str, found_through: str | None) -> Candidate:

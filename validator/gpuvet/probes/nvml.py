@@ -3,15 +3,26 @@
 A query that is refused, unsupported or missing from an old driver leaves a gap in the facts.
 """
 
+import ctypes
 from dataclasses import replace
 from typing import Any
 
 from gpuvet.codes import NvmlCode
-from gpuvet.facts import CallError, Gpu, Load, MigInstance, Nvml
+from gpuvet.facts import CallError, Gpu, Health, Load, MigInstance, Nvml
 from gpuvet.probes.isolate import Watch
 
 _MIB = 1 << 20
 _COMPUTE_MODES = {0: "default", 1: "exclusive", 2: "prohibited", 3: "exclusive"}
+_RECOVERY_FIELD = 230  # NVML_FI_DEV_GET_GPU_RECOVERY_ACTION, which older pynvml lacks
+_RECOVERY_ACTIONS = {
+    0: None,
+    1: "reset",
+    2: "reboot",
+    3: "drain-p2p",
+    4: "drain-and-reset",
+    6: "reset",
+    7: "reboot",
+}
 _GPU_IS_DOWN = (NvmlCode.GPU_IS_LOST, NvmlCode.RESET_REQUIRED)
 
 
@@ -77,7 +88,9 @@ def _read_gpu(api: _Api, index: int) -> Gpu:
             compute_capability=capability and f"{capability[0]}.{capability[1]}",
             memory_mib=total,
             compute_mode=_COMPUTE_MODES.get(api.ask("nvmlDeviceGetComputeMode", handle)),
+            brand=api.ask("nvmlDeviceGetBrand", handle),
             load=load,
+            health=_read_health(api, handle),
             mig_instances=_read_mig(api, handle),
         )
     except _Refused as refusal:
@@ -90,6 +103,43 @@ def _read_load(api: _Api, handle: Any) -> tuple[int | None, Load]:
     rates = api.ask("nvmlDeviceGetUtilizationRates", handle)
     load = Load(memory and memory.used // _MIB, bool(memory and not exact), rates and rates.gpu)
     return memory and memory.total // _MIB, load
+
+
+def _read_health(api: _Api, handle: Any) -> Health:
+    nvml = api.module
+    volatile, lifetime = (
+        api.ask("nvmlDeviceGetTotalEccErrors", handle, nvml.NVML_MEMORY_ERROR_TYPE_UNCORRECTED, counter)
+        for counter in (nvml.NVML_VOLATILE_ECC, nvml.NVML_AGGREGATE_ECC)
+    )
+    rows = api.ask("nvmlDeviceGetRemappedRows", handle)
+    fields = api.ask("nvmlDeviceGetFieldValues", handle, [_RECOVERY_FIELD])
+    action = fields[0].value.uiVal if fields and fields[0].nvmlReturn == 0 else 0
+    return Health(
+        ecc_volatile=volatile,
+        ecc_lifetime=lifetime,
+        remap_pending=rows and bool(rows[2]),
+        remap_failed=rows and bool(rows[3]),
+        recovery_action=_RECOVERY_ACTIONS.get(action, f"number {action}"),
+        fabric_ready=_fabric_ready(api, handle),
+        vgpu_licensed=_vgpu_licensed(api, handle),
+    )
+
+
+def _fabric_ready(api: _Api, handle: Any) -> bool | None:
+    info = api.module.c_nvmlGpuFabricInfo_t()
+    api.ask("nvmlDeviceGetGpuFabricInfo", handle, ctypes.byref(info))  # a refusal leaves "not supported"
+    if info.state == api.module.NVML_GPU_FABRIC_STATE_NOT_SUPPORTED:
+        return None
+    return bool(info.state == api.module.NVML_GPU_FABRIC_STATE_COMPLETED and info.status == 0)
+
+
+def _vgpu_licensed(api: _Api, handle: Any) -> bool | None:
+    if api.ask("nvmlDeviceGetVirtualizationMode", handle) != api.module.NVML_GPU_VIRTUALIZATION_MODE_VGPU:
+        return None
+    licences = api.ask("nvmlDeviceGetGridLicensableFeatures", handle)
+    if not licences or not licences.isGridLicenseSupported or not licences.licensableFeaturesCount:
+        return None
+    return any(f.featureState for f in licences.gridLicensableFeatures[: licences.licensableFeaturesCount])
 
 
 def _read_mig(api: _Api, handle: Any) -> tuple[MigInstance, ...] | None:

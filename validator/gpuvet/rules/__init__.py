@@ -1,20 +1,28 @@
 """Pure rules: facts in, a report out."""
 
+import itertools
+
 from gpuvet.facts import Facts, Outcome
 from gpuvet.reasons import Reason, Verdict
-from gpuvet.report import Check, Report, finding, root_cause_first
+from gpuvet.report import Check, Report, Severity, finding, root_cause_first
 from gpuvet.rules.compute import compute_findings
 from gpuvet.rules.gpus import gpu_findings
 from gpuvet.rules.identity import identified
 from gpuvet.rules.kernel import kernel_findings
+from gpuvet.rules.kernel_log import xid_findings
 from gpuvet.rules.libcuda import libcuda_findings
+from gpuvet.rules.requirements import requirement_findings
+from gpuvet.rules.toolkits import toolkit_findings
 
 
 def judge(measured: Facts) -> Report:
     """Judge the facts. Passed needs a verified kernel on every GPU; part of the ladder gives Unknown."""
     facts = identified(measured)
-    rules = (kernel_findings, gpu_findings, libcuda_findings, compute_findings)
-    findings = root_cause_first(found for rule in rules for found in rule(facts))
+    deeper = [*kernel_findings(facts), *gpu_findings(facts), *xid_findings(facts)]
+    # A fault further down explains a failure to start, and saying it twice would hide the cause.
+    explained = any(found.severity is Severity.ERROR for found in deeper)
+    above = (libcuda_findings(facts, explained), compute_findings(facts), requirement_findings(facts))
+    findings = root_cause_first(itertools.chain(deeper, *above, toolkit_findings(facts)))
     if findings and findings[0].verdict is not Verdict.PASSED:
         return Report(findings[0].verdict, findings, facts)
     if facts.vectoradd is None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from gpuvet.codes import Cuda
-from gpuvet.facts import CallError, Facts, Outcome, Sum
+from gpuvet.facts import CallError, Facts, Gpu, Outcome, Sum
 from gpuvet.reasons import Reason
 from gpuvet.report import Check, Finding, Severity, finding
 from gpuvet.rules.errors import describe_error, reason_for
@@ -40,13 +40,38 @@ def compute_findings(facts: Facts) -> Iterator[Finding]:
 
 def is_busy(result: Sum, facts: Facts) -> bool:
     """Say whether a workload kept the kernel off this GPU, as seen beforehand or on trying."""
-    if result.error:
-        return reason_for(result.error) is Reason.GPU_BUSY and not _is_prohibited(result, facts)
-    return result.outcome is Outcome.BUSY
+    return cause_of(result, facts) is Reason.GPU_BUSY
 
 
-def _is_prohibited(result: Sum, facts: Facts) -> bool:
-    return any(gpu.uuid == result.gpu.uuid and gpu.compute_mode == "prohibited" for gpu in facts.gpus)
+def cause_of(result: Sum, facts: Facts) -> Reason | None:
+    """Return why the kernel did not run or went wrong, where that is known."""
+    if result.error is None:
+        return {Outcome.BUSY: Reason.GPU_BUSY, Outcome.WRONG: Reason.WRONG_RESULT}.get(result.outcome)
+    return _diagnose(result, result.error, facts)[0]
+
+
+def _diagnose(result: Sum, error: CallError, facts: Facts) -> tuple[Reason, str, str | None]:
+    """Return the reason, what NVML adds, and a fix. "Busy or unavailable" has four causes."""
+    gpu = next((gpu for gpu in facts.gpus if gpu.index == result.gpu.index), Gpu(result.gpu.index))
+    if gpu.compute_mode == "prohibited":
+        return (
+            Reason.COMPUTE_FAILED,
+            " Its compute mode is Prohibited.",
+            "Run `nvidia-smi -i INDEX -c DEFAULT`.",
+        )
+    if gpu.health.vgpu_licensed is False and error.code in (Cuda.DEVICE_UNAVAILABLE, Cuda.NOT_SUPPORTED):
+        return Reason.VGPU_UNLICENSED, " It is a vGPU with no licence.", None
+    if error.code == Cuda.DEVICE_UNAVAILABLE and gpu.compute_mode == "default":
+        return Reason.COMPUTE_FAILED, " In its compute mode, no other process can be the cause.", None
+    if error.code == Cuda.OUT_OF_MEMORY and gpu.load.used_mib is not None:
+        return (
+            Reason.VALIDATOR_ERROR,
+            " It had looked idle, so a workload just took it or we lack memory.",
+            None,
+        )
+    if error.code == Cuda.NO_DEVICE and result.gpu.uuid.startswith("MIG-"):
+        return Reason.DEVICE_ACCESS_DENIED, "", "Give this process access to /dev/nvidia-caps."
+    return reason_for(error), "", None
 
 
 def _alike(results: Sequence[Sum]) -> list[list[Sum]]:
@@ -72,13 +97,8 @@ def _wrong(check: Check, group: Sequence[Sum]) -> Finding:
 
 
 def _failed(group: Sequence[Sum], error: CallError, facts: Facts) -> Finding:
-    reason, fix = reason_for(error), None
-    text = f"On {_names(group)}, {describe_error(error)}."
-    if _is_prohibited(group[0], facts):
-        reason, fix = Reason.COMPUTE_FAILED, "Run `nvidia-smi -i INDEX -c DEFAULT`."
-        text += " Its compute mode is Prohibited."
-    elif error.code == Cuda.NO_DEVICE and group[0].gpu.uuid.startswith("MIG-"):
-        reason, fix = Reason.DEVICE_ACCESS_DENIED, "Give this process access to /dev/nvidia-caps."
+    reason, more, fix = _diagnose(group[0], error, facts)
+    text = f"On {_names(group)}, {describe_error(error)}.{more}"
     return finding(Check.VECTORADD, reason, text, fix=fix, cudaError=error.code, **_gpus(group))
 
 

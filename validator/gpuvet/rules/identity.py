@@ -1,11 +1,12 @@
 """What follows directly from the measurements: the driver's versions, and each libcuda's kind."""
 
+from collections import Counter
 from dataclasses import replace
 from pathlib import PurePosixPath
 
 from gpuvet.codes import Cuda
-from gpuvet.facts import Facts, Library, LibraryKind
-from gpuvet.versions import branch_cuda, cuda_version, numbers
+from gpuvet.facts import Facts, Library, LibraryKind, Model
+from gpuvet.versions import branch, branch_cuda, cuda_version, numbers
 
 
 def identified(facts: Facts) -> Facts:
@@ -14,13 +15,28 @@ def identified(facts: Facts) -> Facts:
     if libcuda := facts.libcuda:
         runtime, link = (replace(lib, kind=_kind(lib, facts)) for lib in (libcuda.runtime, libcuda.link))
         facts = replace(facts, libcuda=replace(libcuda, runtime=runtime, link=link))
-    return replace(facts, cuda_version=_cuda_version(facts))
+    return replace(facts, cuda_version=_cuda_version(facts), models=_models(facts))
+
+
+def _models(facts: Facts) -> tuple[Model, ...] | None:
+    """Return None unless NVML described every GPU."""
+    gpus = facts.gpus
+    if not gpus or any(gpu.error or not gpu.name for gpu in gpus):
+        return None
+    counts = Counter(
+        (g.name or "", g.memory_mib, g.compute_capability, g.mig_instances is not None) for g in gpus
+    )
+    return tuple(Model(name, count, size, level, mig) for (name, size, level, mig), count in counts.items())
 
 
 def _cuda_version(facts: Facts) -> str | None:
     # Never NVML's answer: it follows whichever libcuda loads, a compat one included.
     if facts.libcuda and facts.libcuda.host_cuda_level:
         return cuda_version(facts.libcuda.host_cuda_level)
+    # Under WSL there is no kernel module, and no version in libcuda's name, to match them by.
+    runtime = facts.libcuda.runtime if facts.libcuda and facts.cuda_starts else None
+    if runtime and runtime.kind is LibraryKind.HOST and runtime.cuda_level:
+        return cuda_version(runtime.cuda_level)
     return branch_cuda(facts.driver_version) if facts.driver_version else None
 
 
@@ -36,6 +52,7 @@ def _kind(library: Library, facts: Facts) -> LibraryKind | None:
         return LibraryKind.COMPAT
     # Another version, elsewhere. It is the host's own, half upgraded, unless the driver's libraries are
     # there too and it merely shadows them.
-    nvml_fits = bool(facts.nvml and facts.nvml.gpus is not None)
+    other_branch = branch(file.version or "") != branch(driver or "")
+    nvml_fits = other_branch and bool(facts.nvml and facts.nvml.gpus is not None)
     shadows = any(c.version == driver for c in facts.libcuda.candidates) if facts.libcuda else False
     return LibraryKind.COMPAT if driver and file.version and (nvml_fits or shadows) else LibraryKind.HOST

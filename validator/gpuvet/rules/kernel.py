@@ -1,38 +1,31 @@
-"""Is there a GPU, and does NVIDIA's kernel module hold it?"""
+"""Is there a GPU, does NVIDIA's kernel module hold it, and if not, why not?"""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from gpuvet.facts import Facts, PciGpu
+from gpuvet.facts import Facts, Kernel, LibraryKind, PciGpu
 from gpuvet.reasons import Reason
-from gpuvet.report import Check, Finding, finding
+from gpuvet.report import Check, Finding, Severity, finding
+from gpuvet.rules.kernel_log import SIGNATURE_REFUSED, logged, logged_refusal
+from gpuvet.tables import architecture_of_device
 from gpuvet.text import some
-
-_PASSTHROUGH = ("vfio", "pci-stub", "nvgrace_gpu_vfio")
-
-
-def host_gpus(facts: Facts) -> list[PciGpu]:
-    """Return the GPUs on the bus that are not set aside for virtual machines."""
-    on_bus = (facts.kernel and facts.kernel.pci_gpus) or ()
-    return [gpu for gpu in on_bus if not (gpu.driver or "").startswith(_PASSTHROUGH)]
+from gpuvet.versions import branch
 
 
 def kernel_findings(facts: Facts) -> Iterator[Finding]:
     kernel = facts.kernel
-    if kernel is None or facts.cuda_starts or facts.gpus:
+    if kernel is None:
         return
-    if kernel.pci_gpus is None:
+    if facts.cuda_starts or facts.gpus:
+        yield from _missing_gpus(facts, kernel)
+    elif kernel.pci_gpus is None:
         # The bus cannot tell, so the libraries get their turn first.
-        tried = facts.libcuda is not None and facts.access is not None
-        if tried and not kernel.module_loaded and not (facts.access and facts.access.device_nodes):
+        if facts.access and not facts.access.device_nodes and not kernel.module_loaded:
             yield finding(
                 Check.DRIVER, Reason.NO_GPU_FOUND, "No NVIDIA GPU, driver or device node is visible."
             )
-        return
-    gpus = host_gpus(facts)
-    addresses = [gpu.address for gpu in gpus]
-    if not kernel.pci_gpus:
-        yield finding(Check.DRIVER, Reason.NO_GPU_FOUND, "The PCI bus shows no NVIDIA GPU.")
-    elif not gpus:
+    elif not kernel.pci_gpus:
+        yield finding(Check.DRIVER, Reason.NO_GPU_FOUND, "The PCI bus shows no NVIDIA GPU.", pci=[])
+    elif not kernel.host_gpus:
         yield finding(
             Check.DRIVER,
             Reason.NO_GPU_FOUND,
@@ -40,10 +33,93 @@ def kernel_findings(facts: Facts) -> Iterator[Finding]:
             fix="To run CUDA on this host, unbind a GPU from vfio-pci.",
             pci=kernel.pci_gpus,
         )
-    elif any(gpu.driver == "nouveau" for gpu in gpus) and not any(gpu.driver == "nvidia" for gpu in gpus):
-        yield finding(
-            Check.DRIVER, Reason.NOUVEAU_LOADED, f"nouveau holds the GPU at {some(addresses)}.", pci=gpus
-        )
+    elif all(_why_unusable(gpu, facts, kernel) for gpu in kernel.host_gpus):
+        yield from _explained(kernel.host_gpus, facts, kernel)
     elif not kernel.module_loaded:
-        text = f"There is an NVIDIA GPU at {some(addresses)}, but the nvidia kernel module is not loaded."
-        yield finding(Check.DRIVER, Reason.DRIVER_NOT_LOADED, text, pci=gpus)
+        yield _not_loaded(facts, kernel)
+    else:
+        yield from _missing_gpus(facts, kernel)
+
+
+def _why_unusable(gpu: PciGpu, facts: Facts, kernel: Kernel) -> tuple[Reason, str, str | None] | None:
+    """Return the reason, what is wrong, and a fix more exact than the usual one."""
+    if gpu.driver == "nouveau":
+        return Reason.NOUVEAU_LOADED, "nouveau holds it.", None
+    architecture, version = architecture_of_device(gpu.device_id), _installed_version(facts)
+    if architecture:
+        name, last, only = architecture.name, architecture.last_branch, architecture.only_flavor
+        if last and version and (branch(version) or 0) > last:
+            fix = f"Install a driver of the {last} branch, and keep it from being upgraded."
+            return Reason.GPU_UNSUPPORTED_BY_DRIVER, f"Driver {version} no longer supports {name} GPUs.", fix
+        if kernel.module_flavor not in (None, only):
+            fix = f"Replace NVIDIA's {kernel.module_flavor} kernel module with the {only} one, and reboot."
+            return Reason.WRONG_MODULE_FLAVOR, f"{name} GPUs need the {only} kernel module.", fix
+    if refusal := logged_refusal(facts, gpu):
+        return refusal[0], f'The kernel log says: "{refusal[1]}"', None
+    return None
+
+
+def _installed_version(facts: Facts) -> str | None:
+    """A module that finds no GPU does not stay loaded, but its libraries still tell which driver it is."""
+    library = facts.libcuda.runtime if facts.libcuda else None
+    own = library.file.version if library and library.file and library.kind is LibraryKind.HOST else None
+    return facts.driver_version or own
+
+
+def _explained(
+    gpus: Sequence[PciGpu], facts: Facts, kernel: Kernel, severity: Severity | None = None
+) -> Iterator[Finding]:
+    """Yield one finding for each reason that is known for some of these GPUs."""
+    causes = {gpu: cause for gpu in gpus if (cause := _why_unusable(gpu, facts, kernel))}
+    for reason, what, fix in {cause[0]: cause for cause in causes.values()}.values():
+        alike = [gpu for gpu, cause in causes.items() if cause[0] is reason]
+        text = f"NVIDIA's driver cannot use the GPU at {some([gpu.address for gpu in alike])}. {what}"
+        evidence = {"driverVersion": _installed_version(facts), "moduleFlavor": kernel.module_flavor}
+        yield finding(Check.DRIVER, reason, text, fix=fix, severity=severity, pci=alike, **evidence)
+
+
+def _not_loaded(facts: Facts, kernel: Kernel) -> Finding:
+    gpus = kernel.host_gpus
+    where = some([gpu.address for gpu in gpus])
+    text = f"There is an NVIDIA GPU at {where}, but the nvidia kernel module is not loaded."
+    if line := logged(facts, SIGNATURE_REFUSED):
+        text += f' The kernel log says: "{line}"'
+        return finding(
+            Check.DRIVER, Reason.MODULE_SIGNATURE_REJECTED, text, log=[line], secureBoot=kernel.secure_boot
+        )
+    causes = ["the driver is not installed, or not built for this kernel"]
+    if kernel.log is None:
+        if kernel.secure_boot is not False:
+            causes.append("Secure Boot refused the module")
+        for old in dict.fromkeys(architecture_of_device(gpu.device_id) for gpu in gpus):
+            if old and old.last_branch:
+                causes.append(
+                    f"the driver is the open kind, or newer than {old.last_branch}: neither drives {old.name}"
+                )
+        causes.append("the GPU fell off the bus")
+        text += f" The kernel log cannot be read from here. It may be that {'; or '.join(causes)}."
+    return finding(Check.DRIVER, Reason.DRIVER_NOT_LOADED, text, pci=gpus, candidateCauses=causes)
+
+
+def _missing_gpus(facts: Facts, kernel: Kernel) -> Iterator[Finding]:
+    on_bus, offered = kernel.host_gpus, facts.gpus
+    if (
+        facts.nvml is None
+        or facts.nvml.gpus is None
+        or len(on_bus) <= len(offered)
+        or not facts.sees_every_gpu
+    ):
+        return
+    missing = [gpu for gpu in on_bus if gpu.address not in {seen.pci_address for seen in offered}]
+    # Beside working GPUs, a display card that NVIDIA's driver does not hold is often meant to be so.
+    only_displays = offered and all(gpu.vga and gpu.driver != "nvidia" for gpu in missing)
+    severity = Severity.WARNING if only_displays else None
+    yield from _explained(missing, facts, kernel, severity)
+    yield finding(
+        Check.DRIVER,
+        Reason.GPU_COUNT_MISMATCH,
+        f"The PCI bus shows {len(on_bus)} GPUs and the driver offers {len(offered)}. "
+        f"Missing: {some([gpu.address for gpu in missing])}.",
+        severity=severity,
+        missing=missing,
+    )

@@ -1,15 +1,22 @@
-"""The audit of GPU Feature Discovery's version labels, in both of their generations."""
+"""The audit of GPU Feature Discovery's labels, and of the advertised capacity, against what was measured.
 
-from collections.abc import Mapping
+A label that is absent is not wrong: they all vanish for a minute when their owner restarts.
+"""
 
+import re
+from collections.abc import Iterator, Mapping, Sequence
+
+from gpuvet.facts import Model
 from gpuvet.reasons import Reason
 from gpuvet.report import Check, Finding, finding
 from gpuvet.text import plain
 from gpuvet.versions import numbers
 
+_PREFIX = "nvidia.com/"
+CAPACITY = "nvidia.com/gpu"
 _WHOLE = None
-# Each label, and the part of the version that it holds.
-DRIVER_LABELS: dict[str, int | None] = {
+# Both generations of each label, and the part of the version that it holds.
+_DRIVER_LABELS: dict[str, int | None] = {
     "nvidia.com/cuda.driver-version.full": _WHOLE,
     "nvidia.com/cuda.driver-version.major": 0,
     "nvidia.com/cuda.driver-version.minor": 1,
@@ -18,45 +25,118 @@ DRIVER_LABELS: dict[str, int | None] = {
     "nvidia.com/cuda.driver.minor": 1,
     "nvidia.com/cuda.driver.rev": 2,
 }
-CUDA_LABELS: dict[str, int | None] = {
+_CUDA_LABELS: dict[str, int | None] = {
     "nvidia.com/cuda.runtime-version.full": _WHOLE,
     "nvidia.com/cuda.runtime-version.major": 0,
     "nvidia.com/cuda.runtime-version.minor": 1,
     "nvidia.com/cuda.runtime.major": 0,
     "nvidia.com/cuda.runtime.minor": 1,
 }
+VERSION_LABELS = (*_DRIVER_LABELS, *_CUDA_LABELS)
+_MEMORY_TOLERANCE = 0.02  # drivers differ in how much of it they count
+_LONGEST_LABEL = 63
 
 
-def audited(driver_version: str | None, cuda_version: str | None) -> dict[str, str]:
-    """Return the right value of each label that the measurements can speak for."""
-    right: dict[str, str] = {}
-    for table, version in ((DRIVER_LABELS, driver_version), (CUDA_LABELS, cuda_version)):
-        if version:
-            parts = [*version.split("."), "", ""]  # a driver such as 570.26 has an empty revision
-            right |= {label: version if part is None else parts[part] for label, part in table.items()}
-    return right
+def has_version_labels(labels: Mapping[str, str]) -> bool:
+    return any(label in labels for label in VERSION_LABELS)
 
 
-def wrong_labels(labels: Mapping[str, str], right: Mapping[str, str]) -> list[str]:
-    """A label that is absent is not wrong: they all vanish for a minute when their owner restarts."""
-    return [label for label in right if label in labels and not _same(labels[label], right[label])]
-
-
-def label_findings(labels: Mapping[str, str], driver: str | None, cuda: str | None) -> list[Finding]:
-    right = audited(driver, cuda)
-    wrong = {label: plain(labels[label], 63) for label in wrong_labels(labels, right)}
-    if not wrong:
+def label_findings(
+    labels: Mapping[str, str],
+    driver: str | None,
+    cuda: str | None,
+    models: Sequence[Model] = (),
+    capacity: int | None = None,
+) -> list[Finding]:
+    wrong = [*_wrong_versions(labels, driver, cuda), *_wrong_gpus(labels, models)]
+    entries = [(label, plain(labels[label], _LONGEST_LABEL), measured) for label, measured in wrong]
+    if capacity and (expected := _expected_capacity(labels, models, capacity)):
+        entries.append((CAPACITY, str(capacity), expected))
+    if not entries:
         return []
-    listed = "; ".join(f"{label} is {value!r}, measured {right[label]!r}" for label, value in wrong.items())
+    listed = "; ".join(f"{label} is {value!r}, measured {measured!r}" for label, value, measured in entries)
+    only_capacity = "Restart the NVIDIA device plugin on the node." if not wrong else None
     return [
         finding(
             Check.CLUSTER,
             Reason.LABEL_MISMATCH,
             f"{listed}. The driver is {driver}" + (f", which supports CUDA {cuda}." if cuda else "."),
-            labels=[{"label": key, "value": value, "measured": right[key]} for key, value in wrong.items()],
+            fix=only_capacity,
+            labels=[
+                {"label": label, "value": value, "measured": measured} for label, value, measured in entries
+            ],
         )
     ]
 
 
+def _wrong_versions(
+    labels: Mapping[str, str], driver: str | None, cuda: str | None
+) -> Iterator[tuple[str, str]]:
+    for table, version in ((_DRIVER_LABELS, driver), (_CUDA_LABELS, cuda)):
+        if version:
+            parts = [*version.split("."), "", ""]  # a driver such as 570.26 has an empty revision
+            for label, part in table.items():
+                measured = version if part is None else parts[part]
+                if label in labels and not _same(labels[label], measured):
+                    yield label, measured
+
+
 def _same(value: str, measured: str) -> bool:
     return value == measured or (numbers(value) is not None and numbers(value) == numbers(measured))
+
+
+def _wrong_gpus(labels: Mapping[str, str], models: Sequence[Model]) -> Iterator[tuple[str, str]]:
+    """On a node with several models, feature discovery describes one of them, so any one may fit."""
+    if not models:
+        return
+    own = {key.removeprefix(_PREFIX): value for key, value in labels.items() if key.startswith(_PREFIX)}
+    if "gpu.product" in own and not any(_is_product(own["gpu.product"], model) for model in models):
+        yield f"{_PREFIX}gpu.product", models[0].name.replace(" ", "-")
+    for label, part in (("gpu.compute.major", 0), ("gpu.compute.minor", 1)):
+        known = [m.compute_capability.split(".")[part] for m in models if m.compute_capability]
+        if (
+            label in own
+            and len(known) == len(models)
+            and not any(_same(own[label], value) for value in known)
+        ):
+            yield _PREFIX + label, known[0]
+    if _has_mig(labels, models):  # count and memory then describe instances, which can change at any time
+        return
+    counts = [sum(model.count for model in models), *(model.count for model in models)]
+    if "gpu.count" in own and _integer(own["gpu.count"]) not in counts:
+        yield f"{_PREFIX}gpu.count", str(counts[0])
+    sizes = [model.memory_mib for model in models if model.memory_mib]
+    if "gpu.memory" in own and len(sizes) == len(models):
+        claimed = _integer(own["gpu.memory"]) or 0
+        if all(abs(claimed - size) > size * _MEMORY_TOLERANCE for size in sizes):
+            yield f"{_PREFIX}gpu.memory", str(sizes[0])
+
+
+def _is_product(value: str, model: Model) -> bool:
+    """Compare letters and digits alone, since versions of feature discovery clean a name differently."""
+    claimed, name = (
+        re.sub(r"[^a-z0-9]", "", text.lower())
+        for text in (re.sub(r"-(MIG-.*|SHARED)$", "", value), model.name)
+    )
+    return claimed == name or (len(value) == _LONGEST_LABEL and name.startswith(claimed))
+
+
+def _has_mig(labels: Mapping[str, str], models: Sequence[Model]) -> bool:
+    labelled = "-MIG-" in labels.get(f"{_PREFIX}gpu.product", "") or any(
+        k.startswith(f"{_PREFIX}mig-") for k in labels
+    )
+    return labelled or any(model.mig for model in models)
+
+
+def _expected_capacity(labels: Mapping[str, str], models: Sequence[Model], capacity: int) -> str | None:
+    """Return what the capacity should be, if it is something else."""
+    count, replicas = sum(model.count for model in models), _integer(labels.get(f"{_PREFIX}gpu.replicas", ""))
+    if not count or _has_mig(labels, models):
+        return None
+    # Sharing may cover only some GPUs. With no label to say so, any whole multiple may be sharing.
+    fits = count <= capacity <= count * replicas if replicas else capacity % count == 0
+    return None if fits else str(count * (replicas or 1))
+
+
+def _integer(value: str) -> int | None:
+    return int(value) if re.fullmatch(r"[0-9]{1,9}", value) else None

@@ -8,9 +8,8 @@ from gpuvet.codes import Cuda
 from gpuvet.facts import CallError, Candidate, Facts, Libcuda, Library, LibraryKind
 from gpuvet.reasons import Reason
 from gpuvet.report import Check, Finding, Severity, finding
+from gpuvet.rules.compat import describe_note
 from gpuvet.rules.errors import describe_error
-from gpuvet.rules.gpus import gpu_findings
-from gpuvet.rules.kernel import kernel_findings
 from gpuvet.rules.startup import missing_libcuda, startup_failure
 from gpuvet.rules.trouble import trouble_finding
 from gpuvet.text import some
@@ -19,7 +18,7 @@ from gpuvet.versions import numbers
 _WRONG_VERSION = (Cuda.SYSTEM_DRIVER_MISMATCH, Cuda.COMPAT_NOT_SUPPORTED)
 
 
-def libcuda_findings(facts: Facts) -> Iterator[Finding]:
+def libcuda_findings(facts: Facts, explained: bool) -> Iterator[Finding]:
     libcuda = facts.libcuda
     if libcuda is None:
         return
@@ -32,15 +31,11 @@ def libcuda_findings(facts: Facts) -> Iterator[Finding]:
     if trouble := libcuda.init.trouble or runtime.trouble:
         yield trouble_finding(Check.LIBCUDA, "The libcuda probe", trouble)
         return
-    # A fault further down explains a failure here, and saying it twice would hide the cause.
-    deeper = {
-        f.reason for f in (*kernel_findings(facts), *gpu_findings(facts)) if f.severity is Severity.ERROR
-    }
     if runtime.load_error and (runtime.file or libcuda.candidates):
         yield _broken(libcuda)
     elif error and error.code in _WRONG_VERSION and runtime.file and runtime.kind is LibraryKind.COMPAT:
         yield _compat(facts, runtime, runtime.file, error)
-    elif deeper or facts.cuda_starts:
+    elif explained or facts.cuda_starts:
         return
     elif runtime.load_error:
         yield missing_libcuda(facts, libcuda)
@@ -116,14 +111,18 @@ def _compat(facts: Facts, library: Library, file: Candidate, error: CallError) -
         cause = "That library does not support this driver"
         if ours and theirs and ours < theirs:
             cause, upgrade = "That library is older than the driver", ". The driver's own libcuda is newer."
+    on_path = facts.libcuda.candidates if facts.libcuda else ()
+    note = next((c.note for c in on_path if c.real_path == file.real_path), None)
     return finding(
         Check.LIBCUDA,
         reason,
-        f"{situation} {cause}: {describe_error(error)}.",
+        f"{situation} {cause}: {describe_error(error)}."
+        + (f" And {describe_note(note, facts)}." if note else ""),
         fix=_off_the_path(file) + upgrade,
         cudaError=error.code,
         driverVersion=driver,
         models=models,
+        note=note,
         **_evidence(library, file),
     )
 

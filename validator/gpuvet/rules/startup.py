@@ -3,10 +3,11 @@
 from pathlib import PurePosixPath
 
 from gpuvet.codes import Cuda, NvmlCode
-from gpuvet.facts import Access, CallError, Facts, Libcuda
+from gpuvet.facts import Access, CallError, Facts, Kernel, Libcuda
 from gpuvet.reasons import Reason
 from gpuvet.report import Check, Finding, finding
 from gpuvet.rules.errors import describe_error, reason_for
+from gpuvet.rules.kernel_log import HMM_FAILED, logged
 from gpuvet.text import some
 
 
@@ -24,9 +25,15 @@ def missing_libcuda(facts: Facts, libcuda: Libcuda) -> Finding:
     if not access.device_nodes and not facts.gpus:
         return _not_injected(facts, "neither libcuda.so.1 nor a device node")
     asked = access.driver_capabilities
-    if facts.gpus and asked and not {"compute", "all"} & {word.strip() for word in asked.split(",")}:
-        text = f"NVML works, but libcuda.so.1 is absent and NVIDIA_DRIVER_CAPABILITIES is {asked!r}."
-        return finding(Check.LIBCUDA, Reason.COMPUTE_NOT_INJECTED, text, driverCapabilities=asked)
+    # Without the variable, a device node that the host has and we lack shows that this is a container.
+    modules = (facts.kernel and facts.kernel.modules) or ()
+    withheld = "nvidia_uvm" in modules and "/dev/nvidia-uvm" not in access.device_nodes
+    if facts.gpus and (
+        {"compute", "all"}.isdisjoint(map(str.strip, asked.split(","))) if asked else withheld
+    ):
+        sign = f"NVIDIA_DRIVER_CAPABILITIES is {asked!r}" if asked else "so is /dev/nvidia-uvm"
+        text = f"NVML works, but libcuda.so.1 is absent, and {sign}."
+        return finding(Check.LIBCUDA, Reason.COMPUTE_NOT_INJECTED, text, access=access)
     text = f"The GPU is here, but libcuda.so.1 is not: {libcuda.runtime.load_error}."
     return finding(Check.LIBCUDA, Reason.LIBCUDA_NOT_FOUND, text, driverVersion=facts.driver_version)
 
@@ -38,34 +45,77 @@ def startup_failure(facts: Facts, error: CallError | None) -> Finding:
     no_device = error is None or error.code in (Cuda.NO_DEVICE, Cuda.INVALID_DEVICE)
     reason = reason_for(error) if error else Reason.COMPUTE_FAILED
     fix = None
-    if reason not in (Reason.COMPUTE_FAILED, Reason.DEVICE_ACCESS_DENIED):
+    kernel = facts.kernel or Kernel()
+    if reason is Reason.FABRIC_NOT_READY:
+        waiting = sum(gpu.health.fabric_ready is False for gpu in facts.gpus)
+        text = f"{what}. NVSwitches on the bus: {kernel.nvswitches}. GPUs waiting for the fabric: {waiting}."
+        fix = (
+            f"Install and start nvidia-fabricmanager at exactly the driver's version, {facts.driver_version}."
+        )
+    elif reason not in (Reason.COMPUTE_FAILED, Reason.DEVICE_ACCESS_DENIED):
         text = f"{what}."
-    elif not facts.gpus and not any(node[-1].isdigit() or "dxg" in node for node in access.device_nodes):
+    elif not facts.gpus and not access.gpu_nodes:
         return _not_injected(facts, f"no GPU device node, and {what}")
     elif no_device and facts.gpus and access.cuda_visible_devices is not None:
         reason = Reason.DEVICES_HIDDEN
         text = (
             f"CUDA_VISIBLE_DEVICES is {access.cuda_visible_devices!r}, which selects none of the GPUs here."
         )
-    elif access.denied_nodes:
-        reason = Reason.DEVICE_ACCESS_DENIED
-        text = f"This process may not open {some(access.denied_nodes)}, and {what}."
-    elif _nvml_was_denied(facts):
-        reason, text = Reason.DEVICE_ACCESS_DENIED, f"NVML was denied access to the GPU, and {what}."
+    elif denial := _denial(facts, access, refused=no_device or reason is Reason.DEVICE_ACCESS_DENIED):
+        reason, text, fix = Reason.DEVICE_ACCESS_DENIED, f"{denial[0]}, and {what}.", denial[1]
     elif no_device and any(gpu.mig_instances for gpu in facts.gpus):
         reason = Reason.DEVICE_ACCESS_DENIED
         text, fix = f"NVML lists MIG instances, but {what}.", "Give this process access to /dev/nvidia-caps."
-    elif facts.kernel and facts.kernel.module_loaded and "/dev/nvidia-uvm" not in access.device_nodes:
-        absent = "/dev/nvidia-uvm is absent" if facts.kernel.uvm_loaded else "nvidia_uvm is not loaded"
-        reason, text = Reason.UVM_UNAVAILABLE, f"{absent}, and {what}."
+    elif kernel.module_loaded and (uvm := _uvm_fault(facts, kernel, access, error)):
+        reason, text, fix = Reason.UVM_UNAVAILABLE, f"{uvm[0]}, and {what}.", uvm[1]
     else:
         text = f"CUDA does not start: {what}."
     return finding(Check.LIBCUDA, reason, text, fix=fix, cudaError=error and error.code, access=access)
 
 
-def _nvml_was_denied(facts: Facts) -> bool:
+def _denial(facts: Facts, access: Access, *, refused: bool) -> tuple[str, str] | None:
+    """Say what keeps this process from the device nodes, and the fix."""
     errors = [facts.nvml.error if facts.nvml else None, *(gpu.error for gpu in facts.gpus)]
-    return any(e and e.code in (NvmlCode.NO_PERMISSION, NvmlCode.OPERATING_SYSTEM) for e in errors)
+    codes = {error.code for error in errors if error}
+    by_mode = access.guarded_nodes if NvmlCode.NO_PERMISSION in codes else ()
+    if node := next((n for n in access.guarded_nodes if n.path in access.denied_nodes or n in by_mode), None):
+        return (
+            f"{node.path} has mode {node.mode} and group {node.group}, which keeps this process out",
+            f"Run with group {node.group} (in a pod, supplementalGroups), or set NVreg_DeviceFileMode=0666.",
+        )
+    # Under a device cgroup that denies them, NVML says only "Unknown Error".
+    blocked = codes & {NvmlCode.NO_PERMISSION, NvmlCode.OPERATING_SYSTEM} or (
+        refused and NvmlCode.UNKNOWN in codes
+    )
+    if access.denied_nodes or blocked:
+        return (
+            f"The modes of {some(access.denied_nodes or access.gpu_nodes)} allow access, "
+            "so the device cgroup or SELinux denies it",
+            "Start the container again: `systemctl daemon-reload` can drop its device rules. If a new one "
+            "fails too, set no-cgroups = false for NVIDIA's runtime, and look for SELinux denials.",
+        )
+    return None
+
+
+def _uvm_fault(
+    facts: Facts, kernel: Kernel, access: Access, error: CallError | None
+) -> tuple[str, str | None] | None:
+    code = error.code if error else None
+    hmm_fix = "Load nvidia_uvm with uvm_disable_hmm=1, or boot with nokaslr."
+    if code in (Cuda.NOT_INITIALIZED, Cuda.UNKNOWN) and (line := logged(facts, HMM_FAILED)):
+        return f'nvidia_uvm could not set up HMM ("{line}")', hmm_fix
+    if "/dev/nvidia-uvm" not in access.device_nodes:
+        loaded = "nvidia_uvm" in (kernel.modules or ())
+        return "/dev/nvidia-uvm is absent" if loaded else "nvidia_uvm is not loaded", None
+    # NVML does not use UVM, so a GPU that answers NVML while CUDA cannot start points there.
+    if facts.gpus and code == Cuda.NOT_INITIALIZED:
+        return "NVML works, which suggests that nvidia_uvm could not set up HMM", hmm_fix
+    if facts.gpus and code == Cuda.UNKNOWN:
+        return (
+            "NVML works, which suggests that nvidia_uvm is in a bad state, as after a suspend",
+            "Stop GPU programs, run `rmmod nvidia_uvm && modprobe nvidia_uvm`, and restart GPU containers.",
+        )
+    return None
 
 
 def _not_injected(facts: Facts, lacks: str) -> Finding:

@@ -1,8 +1,6 @@
 """Which GPUs get the kernel, and which are too busy to be touched."""
 
-from collections.abc import Iterable
-
-from gpuvet.facts import Facts, Gpu, Load, Outcome, Sum, Target
+from gpuvet.facts import Facts, Gpu, Load, Target
 
 # An idle GPU or MIG instance shows a few MiB in use; a CUDA context takes a hundred or more.
 _IDLE_MIB = 256
@@ -22,8 +20,12 @@ def busy_detail(load: Load) -> str | None:
 
 
 def can_compute(facts: Facts) -> bool:
-    """CUDA must start, and NVML must have had its chance to say which GPUs are busy."""
-    return facts.cuda_starts and not (facts.nvml and facts.nvml.trouble)
+    """CUDA must start, and NVML must have had its chance to say which GPUs are busy.
+
+    A person's own check goes on where there simply is no NVML. A pod, which comes unasked, does not.
+    """
+    nvml, in_pod = facts.nvml, facts.access is not None and facts.access.all_gpus_requested
+    return facts.cuda_starts and nvml is not None and not nvml.trouble and not (in_pod and nvml.gpus is None)
 
 
 def is_selected(gpu: Gpu, facts: Facts) -> bool:
@@ -53,15 +55,6 @@ def targets(facts: Facts) -> dict[Target, Load]:
         if uuid not in described:
             found[Target(uuid, name, ordinal)] = Load()
     return found
-
-
-def one_of_each_model(results: Iterable[Sum]) -> list[Target]:
-    """Pick the GPUs for cupy: the CUDA runtime differs by model, and is slow to load."""
-    models: dict[str, Target] = {}
-    for result in results:
-        if result.outcome is Outcome.VERIFIED:
-            models.setdefault(result.gpu.name, result.gpu)
-    return list(models.values())
 
 
 def _is_restricted(facts: Facts) -> bool:

@@ -6,7 +6,7 @@ from gpuvet.facts import Mishap, Trouble
 from gpuvet.reasons import Reason
 from gpuvet.report import Check, Finding, finding
 
-HUNG_CALL = "hungCall"  # the evidence by which the operator sees a hang repeat
+HUNG_SECONDS = "hungSeconds"  # the evidence by which the operator sees a hang repeat
 
 
 def describe_trouble(subject: str, trouble: Trouble) -> str:
@@ -19,5 +19,5 @@ def describe_trouble(subject: str, trouble: Trouble) -> str:
 
 def trouble_finding(check: Check, subject: str, trouble: Trouble, **evidence: Any) -> Finding:
     reason = Reason.VALIDATOR_ERROR if trouble.kind is Mishap.CRASHED else Reason.TIMEOUT
-    evidence[HUNG_CALL if trouble.kind is Mishap.HUNG else "call"] = trouble.call
+    evidence |= {"call": trouble.call, HUNG_SECONDS: trouble.seconds}
     return finding(check, reason, describe_trouble(subject, trouble), **evidence)

@@ -64,7 +64,7 @@ spec:
                     type: object
                     required: [check, reason, severity, message, fix]
                     properties:
-                      check: {type: string, description: "Which check found it: driver, libcuda, vectoradd, cupy, pod or cluster."}
+                      check: {type: string, description: "Which check found it: driver, libcuda, vectoradd, cupy, requirements, pod or cluster."}
                       reason: {type: string, description: A stable name for the cause.}
                       severity: {type: string, enum: [error, warning, info], description: Only an error fails the node.}
                       message: {type: string, description: What is wrong.}
@@ -79,6 +79,18 @@ spec:
                 cudaVersion:
                   description: The newest CUDA that the host's driver supports.
                   type: string
+                gpus:
+                  description: The node's GPUs, by model.
+                  type: array
+                  x-kubernetes-list-type: atomic
+                  items:
+                    type: object
+                    properties:
+                      name: {type: string, description: The model.}
+                      count: {type: integer, description: How many there are.}
+                      memoryMib: {type: integer, description: The memory of each.}
+                      computeCapability: {type: string, description: Such as 9.0.}
+                      mig: {type: boolean, description: Whether MIG is on.}
                 bootId:
                   description: The node's boot ID when it was measured.
                   type: string

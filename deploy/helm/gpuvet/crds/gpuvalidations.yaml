@@ -43,10 +43,6 @@ spec:
               description: Which nodes to validate, and how. An empty spec validates every NVIDIA GPU node.
               type: object
               default: {}
-              x-kubernetes-validations:
-                - rule: "!has(self.timeout) || !has(self.interval) || duration(self.timeout) <= duration(self.interval)"
-                  fieldPath: .timeout
-                  message: timeout (5m unless set) must not be longer than interval
               properties:
                 nodeSelector:
                   description: >-
@@ -103,7 +99,7 @@ spec:
                         format: int64
                 interval:
                   description: >-
-                    How long a pass holds before the node is validated again, from 1m to 720h. Runs come up to
+                    How long after a pass the node is validated again, from 1m to 720h. Runs come up to
                     a tenth early, to spread them out. A node that did not pass is retried sooner.
                   type: string
                   default: 1h
@@ -114,8 +110,8 @@ spec:
                       message: interval must be from 1m to 720h
                 timeout:
                   description: >-
-                    How long one node's run may take, its image pull included, from 10s to 1h. Each probe gets
-                    a fifth of it, after which a driver call counts as hung.
+                    How long one node's run may take, its image pull included, from 10s to 1h. Below 30s,
+                    a hung driver call never fails the node, since it may only be slow.
                   type: string
                   default: 5m
                   maxLength: 24
@@ -150,6 +146,60 @@ spec:
                       maxItems: 16
                       x-kubernetes-list-type: set
                       items: {type: integer, format: int64, minimum: 0, maximum: 2147483647}
+                requirements:
+                  description: What each node must offer beyond working. A node that lacks any of it fails.
+                  type: object
+                  x-kubernetes-validations:
+                    - rule: "!has(self.cudaCompatibility) || has(self.cudaVersion)"
+                      fieldPath: .cudaCompatibility
+                      message: cudaCompatibility needs cudaVersion
+                    # Each version becomes one number. Missing parts count as 0 in the lowest, 9999 in the highest.
+                    - rule: >-
+                        !has(self.minDriverVersion) || !has(self.maxDriverVersion) ||
+                        [(self.minDriverVersion + '.0.0').split('.', 4)].all(a,
+                        [(self.maxDriverVersion + '.9999.9999').split('.', 4)].all(b,
+                        int(a[0]) * 100000000 + int(a[1]) * 10000 + int(a[2]) <=
+                        int(b[0]) * 100000000 + int(b[1]) * 10000 + int(b[2])))
+                      fieldPath: .minDriverVersion
+                      message: minDriverVersion must not be above maxDriverVersion
+                  properties:
+                    cudaVersion:
+                      description: Programs built with this CUDA version must run. Quote it, as in "12.4".
+                      type: string
+                      maxLength: 5
+                      pattern: '^[0-9]{1,2}\.[0-9]{1,2}$'
+                    cudaCompatibility:
+                      description: >-
+                        The loosest way of running cudaVersion that will do. Left out, it is Forward, which
+                        passes with a warning where workloads must bring a compat library.
+                      type: string
+                      enum: [Native, MinorVersion, Forward]
+                    minDriverVersion:
+                      description: The oldest driver, such as "550" or "550.54.15".
+                      type: string
+                      maxLength: 14
+                      pattern: '^[0-9]{3,4}(\.[0-9]{1,4}){0,2}$'
+                    maxDriverVersion:
+                      description: The newest driver. "570" admits every 570 release.
+                      type: string
+                      maxLength: 14
+                      pattern: '^[0-9]{3,4}(\.[0-9]{1,4}){0,2}$'
+                    minGpuCount:
+                      description: The fewest physical GPUs.
+                      type: integer
+                      minimum: 1
+                      maximum: 1024
+                    minComputeCapability:
+                      description: The lowest compute capability of any GPU, such as "8.0".
+                      type: string
+                      maxLength: 5
+                      pattern: '^[0-9]{1,2}\.[0-9]{1,2}$'
+                    kernelModules:
+                      description: Modules that must be loaded, such as nvidia_peermem, nvidia_fs or gdrdrv for GPUDirect.
+                      type: array
+                      maxItems: 16
+                      x-kubernetes-list-type: set
+                      items: {type: string, maxLength: 63, pattern: '^[A-Za-z0-9_][A-Za-z0-9_-]*$'}
             status:
               description: The verdicts of the nodes that this GpuValidation owns.
               type: object
@@ -187,7 +237,7 @@ spec:
                     pending: {type: integer, description: "Nodes that await a first, requested or post-reboot run."}
                     mislabelled: {type: integer, description: "Nodes with a wrong NVIDIA label, whatever their verdict."}
                 reason:
-                  description: The commonest reason among failed nodes, else among unknown ones, else LabelMismatch.
+                  description: The commonest reason among failed nodes, else unknown ones, else mislabelled ones.
                   type: string
                 reasons:
                   description: The number of nodes with each leading reason.

@@ -1,0 +1,95 @@
+"""Whether this machine runs programs built with a given CUDA version, and by what means."""
+
+from gpuvet.facts import Candidate, CompatNote, Facts, LibraryKind
+from gpuvet.reasons import Reason
+from gpuvet.requirements import CudaSupport
+from gpuvet.tables import BRANDS_WITHOUT_FORWARD_COMPAT, FAMILIES, architecture_of_capability
+from gpuvet.text import some
+from gpuvet.versions import branch, cuda_version, numbers
+
+
+def note_objections(note: CompatNote, facts: Facts) -> list[str]:
+    """Say what a compat library's own note has against this machine."""
+    objections = []
+    own = branch(facts.driver_version or "")
+    if own and own not in note.branches:
+        objections.append(f"it lists driver branches {', '.join(map(str, note.branches))}, and not {own}")
+    if models := sorted({g.name or "this GPU" for g in facts.gpus if g.brand and g.brand not in note.brands}):
+        objections.append(f"it does not list the brand of {some(models)}")
+    return objections
+
+
+def describe_note(note: CompatNote, facts: Facts) -> str:
+    objections = note_objections(note, facts)
+    return "by its own note it " + (
+        f"cannot work here: {'; '.join(objections)}" if objections else "can work here"
+    )
+
+
+def dropped_gpus(wanted: str, facts: Facts) -> str | None:
+    """Name the GPUs for which this CUDA version can no longer build."""
+    major = (numbers(wanted) or (0,))[0]
+    for gpu in facts.gpus:
+        old = architecture_of_capability(gpu.compute_capability)
+        if old and old.last_cuda and major > old.last_cuda:
+            return (
+                f"CUDA {major} cannot build for {gpu.name} ({old.name}); the last that can is {old.last_cuda}"
+            )
+    return None
+
+
+def cuda_support(wanted: str, facts: Facts) -> tuple[CudaSupport, str, Reason] | None:
+    """Return how CUDA `wanted` is met, why, and the reason to give if that will not do."""
+    need, have, driver = numbers(wanted), numbers(facts.cuda_version or ""), facts.driver_version
+    if need is None or have is None or driver is None:
+        return None
+    unmet, offers = Reason.REQUIREMENT_NOT_MET, f"driver {driver} supports CUDA {facts.cuda_version}"
+    if dropped := dropped_gpus(wanted, facts):
+        return CudaSupport.NONE, dropped, unmet
+    if have >= need:
+        return CudaSupport.NATIVE, offers, unmet
+    family = FAMILIES.get(need[0])
+    floor = numbers(family.minor_floor or "") if family else ()
+    if have[0] == need[0] and floor is not None and (numbers(driver) or ()) >= floor:
+        return CudaSupport.MINOR_VERSION, offers, unmet
+    if loaded := _working_compat(facts):
+        if (numbers(loaded) or ()) >= need[:1]:
+            return CudaSupport.FORWARD, f"{offers}, and a compat library for CUDA {loaded} works here", unmet
+    elif models := sorted({g.name or "" for g in facts.gpus if g.brand in BRANDS_WITHOUT_FORWARD_COMPAT}):
+        why = (
+            f"{offers}, and {some(models)} has no forward compatibility, so a compat library gives error 804"
+        )
+        return CudaSupport.NONE, why, Reason.FORWARD_COMPAT_UNSUPPORTED
+    for library in _libraries(facts):
+        if (note := library.note) and note.cuda_version == wanted and not note_objections(note, facts):
+            return (
+                CudaSupport.FORWARD,
+                f"{offers}; {library.path} can bridge that if it is on the loader path",
+                unmet,
+            )
+    if family and family.forward_floor and (branch(driver) or 0) < family.forward_floor:
+        return (
+            CudaSupport.NONE,
+            f"{offers}, and CUDA {need[0]}'s compat libraries need {family.forward_floor}",
+            unmet,
+        )
+    return (
+        CudaSupport.FORWARD,
+        f"{offers}, so workloads must bring a compat library that lists its branch",
+        unmet,
+    )
+
+
+def _working_compat(facts: Facts) -> str | None:
+    runtime = facts.libcuda.runtime if facts.libcuda and facts.cuda_starts else None
+    is_compat = runtime and runtime.kind is LibraryKind.COMPAT
+    return cuda_version(runtime.cuda_level) if runtime and is_compat and runtime.cuda_level else None
+
+
+def usable_cuda(facts: Facts) -> str | None:
+    """Return the CUDA version that programs started from here get."""
+    return _working_compat(facts) or facts.cuda_version
+
+
+def _libraries(facts: Facts) -> tuple[Candidate, ...]:
+    return facts.libcuda.candidates + facts.libcuda.unused_compat if facts.libcuda else ()

@@ -1,0 +1,177 @@
+"""What NVIDIA documents about versions and hardware, as data. Each row names its source.
+
+Whatever is newer than these tables has no row, and is judged only by what was measured.
+"""
+
+from enum import StrEnum
+from typing import NamedTuple
+
+_NOTES = "CUDA Toolkit release notes, corresponding driver versions"
+_PTX = "PTX ISA, release history"
+_MINOR = "CUDA Compatibility guide, minor version compatibility"
+_MATRIX = "CUDA toolkit, driver and architecture matrix; driver installation guide, kernel modules"
+_XID = "NVIDIA's Xid errors listing"
+_PCI = "the PCI ID Project's list of 2025-06-09"
+
+
+class Branch(NamedTuple):
+    cuda: str  # the driver branch's own CUDA version
+    source: str
+
+
+BRANCHES = {
+    410: Branch("10.0", _NOTES),
+    418: Branch("10.1", _NOTES),
+    440: Branch("10.2", _NOTES),
+    450: Branch("11.0", _NOTES),
+    455: Branch("11.1", _NOTES),
+    460: Branch("11.2", _NOTES),
+    465: Branch("11.3", _NOTES),
+    470: Branch("11.4", _NOTES),
+    495: Branch("11.5", _NOTES),
+    510: Branch("11.6", _NOTES),
+    515: Branch("11.7", _NOTES),
+    520: Branch("11.8", _NOTES),
+    525: Branch("12.0", _NOTES),
+    530: Branch("12.1", _NOTES),
+    535: Branch("12.2", _NOTES),
+    545: Branch("12.3", _NOTES),
+    550: Branch("12.4", _NOTES),
+    555: Branch("12.5", _NOTES),
+    560: Branch("12.6", _NOTES),
+    565: Branch("12.7", _PTX),
+    570: Branch("12.8", _NOTES),
+    575: Branch("12.9", _NOTES),
+    580: Branch("13.0", _NOTES),
+    590: Branch("13.1", _NOTES),
+    595: Branch("13.2", _NOTES),
+    610: Branch("13.3", _NOTES),
+    615: Branch("13.4", _NOTES),
+}
+
+
+class Family(NamedTuple):
+    """One major version of CUDA."""
+
+    minor_floor: str | None  # the oldest driver that runs all its minor versions
+    forward_floor: int | None  # the oldest branch for which it has had a compat library
+    source: str
+
+
+FAMILIES = {
+    10: Family(None, None, _MINOR),
+    11: Family("450.80.02", 418, f"{_MINOR}; data center driver support, 2021"),
+    12: Family("525.60.13", 470, f"{_MINOR}; NVIDIA_REQUIRE_CUDA of the CUDA 12.4 image"),
+    13: Family("580.0", 535, f"{_MINOR}; NVIDIA_REQUIRE_CUDA of the CUDA 13.0 image"),
+}
+
+
+class Architecture(NamedTuple):
+    name: str
+    capabilities: tuple[str, ...]
+    device_ids: tuple[tuple[int, int], ...]  # inclusive ranges of PCI device IDs
+    last_branch: int | None
+    last_cuda: int | None  # the last major version that can build for it
+    only_flavor: str | None  # where only one kind of kernel module can drive it
+    source: str = f"{_MATRIX}; {_PCI}"
+
+
+# Those with a limit. Turing to Ada have none, and run on either kind of module.
+ARCHITECTURES = (
+    Architecture(
+        "Fermi", ("2.0", "2.1"), ((0x06C0, 0x0F06), (0x1040, 0x1140), (0x1200, 0x1251)), 390, 8, "proprietary"
+    ),
+    Architecture(
+        "Kepler",
+        ("3.5", "3.7"),
+        ((0x0FA0, 0x103F), (0x1180, 0x11FF), (0x1280, 0x130B)),
+        470,
+        11,
+        "proprietary",
+    ),
+    Architecture("Kepler", ("3.0", "3.2"), (), 470, 10, "proprietary"),
+    Architecture(
+        "Maxwell",
+        ("5.0", "5.2", "5.3"),
+        ((0x1340, 0x1436), (0x1617, 0x1667), (0x174D, 0x17FD)),
+        580,
+        12,
+        "proprietary",
+    ),
+    Architecture(
+        "Pascal",
+        ("6.0", "6.1"),
+        ((0x15C2, 0x15FF), (0x1725, 0x172F), (0x1B00, 0x1D56)),
+        580,
+        12,
+        "proprietary",
+    ),
+    Architecture("Volta", ("7.0",), ((0x1D81, 0x1DF6),), 580, 12, "proprietary"),
+    Architecture("Grace Hopper", (), ((0x2342, 0x2342), (0x2348, 0x2348)), None, None, "open"),
+    Architecture("Blackwell", (), ((0x2900, 0x3340),), None, None, "open"),
+)
+
+
+class Brand(NamedTuple):
+    name: str
+    source: str = "nvml.h; the brands that the notes of real compat libraries leave out"
+
+
+# By NVML's brand number.
+BRANDS_WITHOUT_FORWARD_COMPAT = {
+    3: Brand("NVS"),
+    5: Brand("GeForce"),
+    6: Brand("Titan"),
+    15: Brand("GeForce RTX"),
+    16: Brand("Titan RTX"),
+}
+
+
+class XidKind(StrEnum):
+    APPLICATION = "application"
+    HARMLESS = "harmless"  # work can go on
+    LOST = "lost"
+    MEMORY = "memory"
+    RESET = "reset"
+
+
+class Xid(NamedTuple):
+    kind: XidKind
+    meaning: str
+    source: str = _XID
+
+
+XIDS = {
+    13: Xid(XidKind.APPLICATION, "graphics engine exception"),
+    31: Xid(XidKind.APPLICATION, "memory page fault"),
+    32: Xid(XidKind.RESET, "corrupted push buffer, often a poor PCIe link"),
+    43: Xid(XidKind.APPLICATION, "a program's work was stopped"),
+    45: Xid(XidKind.APPLICATION, "clean-up after an aborted program"),
+    48: Xid(XidKind.MEMORY, "double-bit ECC error"),
+    54: Xid(XidKind.LOST, "auxiliary power is not connected"),
+    63: Xid(XidKind.HARMLESS, "a row remap was recorded"),
+    64: Xid(XidKind.MEMORY, "a row remap failed"),
+    74: Xid(XidKind.RESET, "NVLink error"),
+    79: Xid(XidKind.LOST, "fallen off the bus"),
+    93: Xid(XidKind.HARMLESS, "InfoROM wear limit"),
+    94: Xid(XidKind.HARMLESS, "contained ECC error"),
+    95: Xid(XidKind.MEMORY, "uncontained ECC error"),
+    110: Xid(XidKind.RESET, "security fault"),
+    119: Xid(XidKind.RESET, "GSP timeout"),
+    120: Xid(XidKind.RESET, "GSP error"),
+    121: Xid(XidKind.HARMLESS, "corrected C2C link error"),
+    137: Xid(XidKind.APPLICATION, "NVLink peer access error"),
+    140: Xid(XidKind.MEMORY, "unrecovered ECC error"),
+}
+
+
+def architecture_of_device(device_id: str) -> Architecture | None:
+    try:
+        number = int(device_id, 16)
+    except ValueError:
+        return None
+    return next((a for a in ARCHITECTURES if any(low <= number <= high for low, high in a.device_ids)), None)
+
+
+def architecture_of_capability(capability: str | None) -> Architecture | None:
+    return next((a for a in ARCHITECTURES if capability in a.capabilities), None)
