@@ -4,8 +4,10 @@ import argparse
 import asyncio
 import logging
 import os
+import signal
 from datetime import UTC, datetime
 from functools import partial
+from typing import NoReturn
 
 from kubernetes.aio.config import ConfigException
 from pydantic import ValidationError
@@ -15,9 +17,9 @@ from gpuvet_operator.model.config import Config
 from gpuvet_operator.runtime.api import Api
 from gpuvet_operator.runtime.cluster import Cluster
 from gpuvet_operator.runtime.reconcile import TRANSPORT_ERRORS, Reconciler
-from gpuvet_operator.runtime.server import serving
+from gpuvet_operator.runtime.server import serve
 from gpuvet_operator.runtime.status import keep_statuses
-from gpuvet_operator.runtime.watches import watch
+from gpuvet_operator.runtime.watches import start_watches
 
 logger = logging.getLogger("gpuvet_operator")
 
@@ -41,23 +43,26 @@ async def _keep_resyncing(cluster: Cluster, api: Api) -> None:
         await _resync(cluster, api)
 
 
-async def operate(config: Config, host: str | None, port: int) -> None:
+async def operate(config: Config, host: str | None, port: int) -> NoReturn:
     cluster, api, clock = Cluster(config), await Api.connect(), partial(datetime.now, UTC)
-    try:
-        async with serving(cluster, host, port), asyncio.TaskGroup() as group:
-            # Acting on half-read caches would wipe labels and repeat runs. Waiting here also means that
-            # the CRDs exist before kopf looks for them, which it does only once.
-            await _resync(cluster, api)
-            logger.info("gpuvet %s sees %d nodes", __version__, len(cluster.nodes.items))
-            reconciler = Reconciler(cluster, api, clock)
-            chores = [cluster.queue.work(reconciler) for _ in range(_WORKERS)]
-            chores += [keep_statuses(cluster, api, clock), _keep_resyncing(cluster, api)]
-            tasks = [group.create_task(chore) for chore in chores]
-            await watch(cluster)
-            for task in tasks:
-                task.cancel()
-    finally:
-        await api.close()
+    # As a container's first process, it would otherwise ignore SIGTERM until kopf takes over.
+    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, os._exit, 0)
+    await serve(cluster, host, port)
+    # Acting on half-read caches would wipe labels and repeat runs. Waiting here also means that the CRDs
+    # exist before kopf looks for them, which it does only once.
+    await _resync(cluster, api)
+    logger.info("gpuvet %s sees %d nodes", __version__, len(cluster.nodes.items))
+    reconciler = Reconciler(cluster, api, clock)
+    chores = [cluster.queue.work(reconciler) for _ in range(_WORKERS)]
+    chores += [keep_statuses(cluster, api, clock), _keep_resyncing(cluster, api)]
+    tasks = [*await start_watches(cluster), *map(asyncio.create_task, chores)]
+    ended, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    errors = [error for task in ended if not task.cancelled() and (error := task.exception())]
+    for error in errors:
+        logger.error("Stopping, to be started afresh", exc_info=error)
+    # All state is in the cluster, so there is nothing to save. kopf's own shutdown can hang after a watch
+    # has failed, which would leave a ready pod that does nothing.
+    os._exit(1 if errors else 0)
 
 
 def main() -> None:

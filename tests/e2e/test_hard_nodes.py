@@ -6,6 +6,7 @@ import pytest
 from kube import NAMESPACE, eventually
 
 from gpuvet_lab import state
+from gpuvet_lab.cluster import CHART
 from gpuvet_lab.sim import load_profile
 
 pytestmark = pytest.mark.lab
@@ -298,3 +299,21 @@ def test_max_concurrent_holds_when_the_whole_fleet_is_asked_for(kube):
         assert max(counts) == 2
     finally:
         kube.kubectl("patch", "gv", "default", "--type=merge", '--patch={"spec": {"maxConcurrent": null}}')
+
+
+def test_the_operator_starts_afresh_when_a_watch_fails_for_good(kube):
+    def restarts():
+        return kube.operator()["status"]["containerStatuses"][0]["restartCount"]
+
+    before, crd = restarts(), CHART / "crds/gpunodereports.yaml"
+    kube.kubectl("delete", f"--filename={crd}")
+    try:
+        pods = "app.kubernetes.io/component=operator"
+        eventually(
+            "a restart", lambda: kube.pods(pods)[0]["status"]["containerStatuses"][0]["restartCount"] > before
+        )
+    finally:
+        kube.kubectl("apply", f"--filename={crd}")
+    assert restarts() == before + 1
+    eventually("a new report", lambda: kube.report("healthy"))
+    kube.wait_until_settled()

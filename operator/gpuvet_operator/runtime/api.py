@@ -50,9 +50,6 @@ class Api:
             await config.load_kube_config(client_configuration=configuration)
         return cls(configuration)
 
-    async def close(self) -> None:
-        await self._client.close()
-
     async def send(
         self,
         method: str,

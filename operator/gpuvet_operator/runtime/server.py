@@ -1,8 +1,5 @@
 """/metrics and the probes. They share the operator's event loop, so an answer shows that it turns."""
 
-import contextlib
-from collections.abc import AsyncIterator
-
 from aiohttp import web
 from prometheus_client import CollectorRegistry, ProcessCollector
 from prometheus_client.exposition import choose_encoder
@@ -11,8 +8,8 @@ from gpuvet_operator.runtime.cluster import Cluster
 from gpuvet_operator.runtime.metrics import FleetCollector
 
 
-@contextlib.asynccontextmanager
-async def serving(cluster: Cluster, host: str | None, port: int) -> AsyncIterator[None]:
+async def serve(cluster: Cluster, host: str | None, port: int) -> None:
+    """Start the server, which runs until the process ends."""
     registry = CollectorRegistry()
     registry.register(FleetCollector(cluster.fleets))
     ProcessCollector(registry=registry)
@@ -38,8 +35,4 @@ async def serving(cluster: Cluster, host: str | None, port: int) -> AsyncIterato
     app.add_routes([web.get("/metrics", metrics), web.get("/healthz", alive), web.get("/readyz", ready)])
     runner = web.AppRunner(app, access_log=None)
     await runner.setup()
-    try:
-        await web.TCPSite(runner, host, port).start()
-        yield
-    finally:
-        await runner.cleanup()
+    await web.TCPSite(runner, host, port).start()

@@ -1,5 +1,7 @@
 """kopf's part: it keeps the watches alive. Its handlers only feed the caches."""
 
+import asyncio
+from collections.abc import Collection
 from typing import Any, cast
 
 import kopf
@@ -10,8 +12,8 @@ from gpuvet_operator.runtime.cluster import Cluster
 from gpuvet_operator.runtime.store import Store
 
 
-async def watch(cluster: Cluster) -> None:
-    """Run until the process is told to stop."""
+async def start_watches(cluster: Cluster) -> Collection[asyncio.Task[Any]]:
+    """Return kopf's tasks. One of them ends on SIGTERM, and one when a watch fails for good."""
     registry, settings = kopf.OperatorRegistry(), kopf.OperatorSettings()
     settings.scanning.disabled = True  # it would need to watch CRDs and namespaces
     settings.posting.enabled = False
@@ -31,7 +33,7 @@ async def watch(cluster: Cluster) -> None:
     async def sandbox_failed(event: kopf.RawEvent, **_: Any) -> None:
         cluster.sandbox_failed(cast(Json, event["object"]))
 
-    await kopf.operator(
+    return await kopf.spawn_tasks(
         registry=registry, settings=settings, standalone=True, namespaces=[cluster.config.namespace]
     )
 
