@@ -48,5 +48,5 @@ tests:
         exp_alerts:
           - exp_labels: {node: a, severity: warning}
             exp_annotations:
-              summary: a has wrong NVIDIA version labels
+              summary: a has wrong or missing NVIDIA labels
               description: "Pods that select on them can land on a driver that cannot run them. For the measured values, run: kubectl describe gpunodereport a"

@@ -185,6 +185,6 @@ def test_a_hostile_path_stays_text_in_the_terminal(tmp_path, encoding):
 )
 def test_bad_usage_exits_2_and_names_the_cause(args, words):
     command = [sys.executable, "-m", "gpuvet", "check", *args]
-    done = subprocess.run(command, capture_output=True, text=True, env={"COLUMNS": "300"})
+    done = subprocess.run(command, capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (2, "")
     assert words in done.stderr

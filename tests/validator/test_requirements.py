@@ -135,6 +135,6 @@ def test_a_fault_comes_before_an_unmet_requirement(tmp_path):
 )
 def test_a_bad_requirement_is_refused_by_its_flag(args):
     command = [sys.executable, "-m", "gpuvet", "check", *args.split()]
-    done = subprocess.run(command, capture_output=True, text=True, env={"COLUMNS": "300"})
+    done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 2
     assert args.partition("=")[0] in done.stderr

@@ -135,6 +135,6 @@ def test_a_hung_nvidia_smi_does_not_hold_up_the_bundle(tmp_path):
 
 def test_a_bundle_never_overwrites(tmp_path):
     (tmp_path / "taken").write_text("mine")
-    done = bundle(machine_in(tmp_path, "cpu-only"), str(tmp_path / "taken"), env={"COLUMNS": "300"})
+    done = bundle(machine_in(tmp_path, "cpu-only"), str(tmp_path / "taken"))
     assert (done.returncode, (tmp_path / "taken").read_text()) == (2, "mine")
     assert "File exists" in done.stderr

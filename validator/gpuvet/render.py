@@ -30,8 +30,7 @@ def print_report(report: Report) -> None:
     for label, line in _summary(report.facts):
         console.print(Text(f"{label:13} {plain(line)}"), soft_wrap=True)
     print_findings(report.findings)
-    verdict = report.verdict + (f": {report.reason}" if report.reason else "")
-    _heading(console, _VERDICTS[report.verdict], verdict)
+    _heading(console, _VERDICTS[report.verdict], report.headline)
 
 
 def print_findings(findings: Iterable[Finding]) -> None:

@@ -90,6 +90,10 @@ class Report:
     def reason(self) -> Reason | None:
         return self.findings[0].reason if self.findings and self.verdict is not Verdict.PASSED else None
 
+    @property
+    def headline(self) -> str:
+        return self.verdict + (f": {self.reason}" if self.reason else "")
+
     def adding(self, findings: Iterable[Finding]) -> "Report":
         """Return this report with more findings. They can only make the verdict worse."""
         more = root_cause_first(findings)

@@ -1,6 +1,6 @@
 """What each init container of a validator pod runs: `python -m gpuvet.rung NAME`.
 
-It is apart from the command line so that a pod never pays for importing typer and rich.
+It is apart from the command line so that a pod never pays for importing click and rich.
 """
 
 import argparse

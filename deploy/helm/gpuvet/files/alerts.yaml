@@ -30,7 +30,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: "{{ $labels.node }} has wrong NVIDIA version labels"
+          summary: "{{ $labels.node }} has wrong or missing NVIDIA labels"
           description: >-
             Pods that select on them can land on a driver that cannot run them. For the measured values, run:
             kubectl describe gpunodereport {{ $labels.node }}
