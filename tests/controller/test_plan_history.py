@@ -104,7 +104,8 @@ def test_a_wrong_count_and_capacity_are_audited_even_without_the_log(world, meas
     world.logs = {}
     world.settle().labels["nvidia.com/gpu.count"] = "4"
     world.node["status"]["capacity"] = {"nvidia.com/gpu": "7"}
-    message = world.settle().condition("GpuLabelsAccurate")["message"]
+    assert "nvidia.com/gpu is" not in world.settle().condition("GpuLabelsAccurate")["message"]
+    message = world.wait(minutes=10).condition("GpuLabelsAccurate")["message"]
     assert "nvidia.com/gpu.count is '4', measured '8'; nvidia.com/gpu is '7', measured '8'" in message
     assert (world.marks, len(world.started)) == (("true", None), 1)
 
@@ -175,3 +176,20 @@ def test_a_node_known_only_by_its_resource_still_fails_when_that_falls_to_zero(w
     world.node["status"]["capacity"] = {"nvidia.com/gpu": "8"}
     world.run(measured("healthy")).node["status"]["capacity"] = {"nvidia.com/gpu": "0"}
     assert world.settle().wait(minutes=10).marks == ("false", "GpusNotAdvertised")
+
+
+def test_a_new_mig_layout_is_measured_before_it_is_audited(world, measured):
+    world.run(measured("healthy"))
+    world.labels.update(
+        {"nvidia.com/gpu.product": "NVIDIA-H100-80GB-HBM3-MIG-1g.10gb", "nvidia.com/gpu.count": "56"}
+    )
+    assert (world.settle().reasons, len(world.started)) == ([], 2)
+    assert (world.run(measured("mig")).reasons, world.pod) == ([], None)
+    assert world.run(measured("healthy")).reasons == ["LabelMismatch"]
+
+
+def test_a_node_whose_device_plugin_is_switched_off_need_not_advertise(world, measured):
+    world.node["status"]["capacity"] = {"nvidia.com/gpu": "8"}
+    world.run(measured("healthy")).node["status"]["capacity"] = {"nvidia.com/gpu": "0"}
+    world.labels["nvidia.com/gpu.deploy.device-plugin"] = "false"
+    assert world.settle().wait(minutes=20).marks == ("true", None)

@@ -1,5 +1,7 @@
 """Product, count, memory, compute capability and capacity, against labels as NVIDIA's tools publish them."""
 
+from dataclasses import replace
+
 import pytest
 from machines import check, machine_in
 
@@ -25,7 +27,7 @@ def wrong(labels, models, capacity=None):
         ({"gpu.product": "NVIDIA-A100-SXM4-80GB"}, 8, {"gpu.product": "NVIDIA-H100-80GB-HBM3"}),
         ({"gpu.product": "NVIDIA-H100"}, 8, {"gpu.product": "NVIDIA-H100-80GB-HBM3"}),
         (
-            {"gpu.product": "NVIDIA-A100-MIG-1g.5gb", "gpu.count": "56"},
+            {"gpu.product": "NVIDIA-H100-80GB-HBM3-MIG-1g.10gb"},
             56,
             {"gpu.product": "NVIDIA-H100-80GB-HBM3"},
         ),
@@ -43,6 +45,18 @@ def wrong(labels, models, capacity=None):
 )
 def test_each_label_and_the_capacity(labels, capacity, found):
     assert wrong(labels, [H100], capacity) == found
+
+
+def test_under_mig_the_count_and_capacity_are_of_instances():
+    cut = [replace(H100, mig_instances=7)]
+    single = {"gpu.product": "NVIDIA-H100-80GB-HBM3-MIG-1g.10gb", "gpu.memory": "9984", "gpu.replicas": "1"}
+    assert wrong(single | {"gpu.count": "56"}, cut, 56) == {}
+    assert wrong(single | {"gpu.count": "8"}, cut, 8) == {"gpu.count": "56", "gpu": "56"}
+    assert wrong({"gpu.count": "999"}, cut) == {"gpu.count": "8"}
+    assert (
+        wrong({"gpu.product": "NVIDIA-H100-80GB-HBM3-MIG-INVALID", "gpu.count": "0", "gpu.memory": "0"}, cut)
+        == {}
+    )
 
 
 def test_nothing_is_audited_against_gpus_that_were_not_measured():

@@ -27,7 +27,6 @@ RTX = Gpu(0, name="RTX 4090", compute_capability="8.9", brand=5)
         ("10.2", "418.39", V100, "Forward", None),
         ("13.0", "550.54.15", H100, "Forward", None),
         ("13.0", "550.54.15", replace(H100, brand=99), "Forward", None),
-        ("14.0", "580.95.05", H100, "Forward", None),
         ("13.0", "550.54.15", RTX, "None", "ForwardCompatUnsupported"),
         ("13.0", "525.60.13", H100, "None", "RequirementNotMet"),
         ("13.0", "580.95.05", V100, "None", "RequirementNotMet"),
@@ -99,6 +98,10 @@ def test_a_requirement_that_is_not_met_fails(machine, args, words):
 def test_forward_compatibility_passes_with_a_warning_where_the_gpu_has_it(machine):
     report = check(machine, "--cuda-version=13.0")
     assert (report["verdict"], report["findings"][0]["severity"]) == ("Passed", "warning")
+
+
+def test_a_cuda_too_new_to_forecast_neither_passes_nor_fails(machine):
+    assert check(machine, "--cuda-version=99.0")["verdict"] == "Unknown"
 
 
 def test_804_is_foretold_on_a_geforce_that_works_today(tmp_path):

@@ -1,5 +1,6 @@
 """Each known way that a machine or container breaks is named first, with evidence and a fix."""
 
+import os
 import re
 import shutil
 
@@ -145,6 +146,21 @@ KIN = {
         "ForwardCompatUnsupported",
         "does not list the brand of NVIDIA GeForce RTX 4090",
     ),
+    "a lost GPU that NVML calls unknown": (
+        fault("nvmlDeviceGetHandleByIndex", "return", code=999, gpu=2),
+        "GpuLost",
+        "GPU 2",
+    ),
+    "no fabric, and error 3": (
+        {"driver": {"fabric_ready": False}} | fault("cuInit", "return", code=3),
+        "FabricNotReady",
+        "waiting for the fabric: 8",
+    ),
+    "an old Xid does not hide a denial": (
+        at(0, xids=[32]) | {"container": {"device_access": "cgroup"}},
+        "DeviceAccessDenied",
+        "cgroup",
+    ),
     "a code newer than the tables": (fault("cuLaunchKernel", "return", code=4321), "ComputeFailed", "4321"),
 }
 
@@ -187,6 +203,16 @@ ODD = {
     ),
     "applications' Xids": ("healthy", at(1, xids=[13, 31, 43]), [("XidLogged", "info")]),
     "an Xid that a reset has cured": ("healthy", at(1, xids=[48]), [("EccUncorrectable", "warning")]),
+    "an old Xid and no PCI address": (
+        "healthy",
+        at(1, xids=[74]) | fault("nvmlDeviceGetPciInfo", "return", code=3),
+        [("GpuResetRequired", "warning")],
+    ),
+    "an old Xid and no NVML": (
+        "healthy",
+        at(1, xids=[74]) | fault("nvmlInitWithFlags", "return", code=999),
+        [("GpuResetRequired", "warning"), ("NvmlUnavailable", "warning")],
+    ),
     "an Xid newer than the tables": ("healthy", at(1, xids=[250]), [("XidLogged", "warning")]),
     "a lost GPU that this container was not given": (
         "healthy",
@@ -268,3 +294,70 @@ def test_the_text_lists_every_candidate_in_search_order_with_the_notes_opinion(t
     assert re.search(
         r"not loaded: \S+/nvidia/lib64/libcuda.so.\S+, through LD_LIBRARY_PATH", lines[first + 1]
     )
+
+
+@pytest.mark.parametrize(
+    ("profile", "reason"), [("lost-gpu", "GpuLost"), ("missing-gpu", "GpuCountMismatch")]
+)
+def test_naming_every_gpu_as_slurm_does_hides_no_fault(tmp_path, profile, reason):
+    assert (
+        check(machine_in(tmp_path, profile), env={"CUDA_VISIBLE_DEVICES": "0,1,2,3,4,5,6,7"})["reason"]
+        == reason
+    )
+
+
+def test_a_valid_choice_of_gpus_is_not_blamed_for_another_fault(tmp_path):
+    machine = machine_in(tmp_path, gpus={"count": 2, "mig": 2}, **fault("cuInit", "return", code=100))
+    assert check(machine, env={"CUDA_VISIBLE_DEVICES": "0"})["reason"] == "DeviceAccessDenied"
+
+
+def test_a_container_given_the_one_working_gpu_passes(tmp_path):
+    machine = machine_in(tmp_path, gpus={"count": 2, "at": {1: {"unbound": True}}})
+    assert check(machine)["reason"] == "GpuCountMismatch"
+    (machine.root / ".dockerenv").touch()
+    assert check(machine)["verdict"] == "Passed"
+
+
+def test_a_virtual_function_is_no_missing_gpu(tmp_path):
+    machine = machine_in(tmp_path, "missing-gpu")
+    (machine.root / "sys/bus/pci/devices/0000:44:00.0/physfn").symlink_to("../0000:1a:00.0")
+    assert check(machine)["verdict"] == "Passed"
+
+
+def test_wsl_with_utility_only_and_wsl_with_another_makers_gpu(tmp_path):
+    assert (
+        check(machine_in(tmp_path / "a", "wsl", container={"injected": "utility"}))["reason"]
+        == "ComputeNotInjected"
+    )
+    other = machine_in(tmp_path / "b", "cpu-only")
+    (other.root / "dev/dxg").touch()
+    assert check(other)["reason"] == "NoGpuFound"
+
+
+def test_nouveau_is_seen_without_the_drivers_link(tmp_path):
+    machine = machine_in(tmp_path, "nouveau")
+    for link in machine.root.glob("sys/bus/pci/devices/*/driver"):
+        link.unlink()
+    assert check(machine)["reason"] == "NouveauLoaded"
+
+
+def test_an_untrusted_signature_counts_only_under_secure_boot(tmp_path):
+    machine = machine_in(tmp_path, "signature-rejected")
+    (machine.root / "dev/kmsg").write_text("3,1,1,-;PKCS#7 signature not signed with a trusted key\n")
+    assert check(machine)["reason"] == "ModuleSignatureRejected"
+    shutil.rmtree(machine.root / "sys/firmware")
+    assert check(machine)["reason"] == "DriverNotLoaded"
+
+
+def test_a_refusal_by_an_earlier_driver_is_forgotten(tmp_path):
+    machine = machine_in(tmp_path, "not-injected", gpus={"count": 1})
+    line = "NVRM: The NVIDIA GPU 0000:1a:00.0 is not supported by the NVIDIA 418.39 driver release."
+    (machine.root / "dev/kmsg").write_text(f"4,1,1,-;{line}\n")
+    assert check(machine)["reason"] == "GpuNotInjected"
+
+
+def test_a_fifo_in_place_of_a_kernel_file_does_not_block(tmp_path):
+    machine = machine_in(tmp_path, gpus={"count": 1})
+    (machine.root / "proc/modules").unlink()
+    os.mkfifo(machine.root / "proc/modules")
+    assert check(machine)["verdict"] == "Passed"

@@ -75,9 +75,16 @@ class Access:
     denied_nodes: tuple[str, ...] = ()
     guarded_nodes: tuple[GuardedNode, ...] = ()
     all_gpus_requested: bool = False
+    in_container: bool = False
     cuda_visible_devices: str | None = None
-    nvidia_visible_devices: str | None = None
     driver_capabilities: str | None = None
+
+    def leaves_all_visible(self, count: int) -> bool:
+        """Whether CUDA_VISIBLE_DEVICES is unset or, as under Slurm, simply names all of `count` GPUs."""
+        if self.cuda_visible_devices is None:
+            return True
+        named = [entry.strip() for entry in self.cuda_visible_devices.split(",")]
+        return count > 0 and set(named[:count]) == set(map(str, range(count)))
 
     @property
     def gpu_nodes(self) -> tuple[str, ...]:
@@ -258,7 +265,7 @@ class Model:
     count: int
     memory_mib: int | None = None
     compute_capability: str | None = None
-    mig: bool = False
+    mig_instances: int | None = None  # of each; None unless MIG is on
 
 
 @dataclass(frozen=True)
@@ -292,9 +299,11 @@ class Facts:
     @property
     def sees_every_gpu(self) -> bool:
         """Whether this process should see all of the host's GPUs, unlike a container or job given some."""
-        access = self.access
-        if access is None or access.denied_nodes or access.cuda_visible_devices is not None:
+        access, on_bus = self.access, len(self.kernel.host_gpus) if self.kernel else 0
+        if access is None or access.denied_nodes or not access.leaves_all_visible(on_bus):
             return False
         if access.all_gpus_requested:
             return bool(access.gpu_nodes) or self.gpus_held == 0
-        return access.nvidia_visible_devices in (None, "all") and len(access.gpu_nodes) >= self.gpus_held
+        # On the host itself, a GPU that the driver did not take has no device node.
+        on_host = not access.in_container and self.gpus_held >= len(self.gpus)
+        return len(access.gpu_nodes) >= (self.gpus_held if on_host else on_bus)

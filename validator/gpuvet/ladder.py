@@ -1,23 +1,20 @@
 """The three rungs. Each takes the facts so far and adds what it measures."""
 
-import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from gpuvet.facts import Candidate, CudaInit, Facts, Libcuda, Library, Nvml, Outcome, Sum, Target, Trouble
+from gpuvet.facts import CudaInit, Facts, Libcuda, Library, Nvml, Outcome, Sum, Target, Trouble
 from gpuvet.probes import isolate
 from gpuvet.probes.access import read_access
-from gpuvet.probes.compat_note import read_compat_note
 from gpuvet.probes.cuda import LINK_NAME, RUNTIME_NAME
 from gpuvet.probes.cupy_sum import cupy_sum
 from gpuvet.probes.driver_sum import driver_sum
 from gpuvet.probes.isolate import Probe
 from gpuvet.probes.kernel import read_kernel
-from gpuvet.probes.libcuda import identify, initialise
-from gpuvet.probes.loader import Loader, installed_compat, off_path
+from gpuvet.probes.libcuda import identify, initialise, list_libraries
 from gpuvet.probes.nvml import read_nvml
 from gpuvet.probes.toolkits import read_build_tools
 from gpuvet.probes.vectors import Vectors
@@ -57,26 +54,16 @@ def libcuda_rung(facts: Facts, options: Options, beside: Sequence[Probe[Any]] = 
     facts = driver_rung(facts, options)
     module_version = facts.kernel.module_version if facts.kernel else None
 
-    def noted(files: Iterable[Candidate]) -> tuple[Candidate, ...]:
-        others = {file: file.version not in (None, module_version) for file in files}
-        return tuple(
-            replace(f, note=read_compat_note(Path(f.real_path))) if other else f
-            for f, other in others.items()
-        )
-
-    loader = Loader(os.environ)
-    candidates = noted(loader.candidates(RUNTIME_NAME))
-    on_path = {candidate.real_path for candidate in candidates}
-    libcuda = Libcuda(
+    # The folders on the loader's path may be on a mount that hangs.
+    files = Probe(partial(list_libraries, options.root, module_version))
+    isolate.run([files], options.timeout)
+    libcuda = replace(
+        Libcuda(Library(RUNTIME_NAME), Library(LINK_NAME))
+        if isinstance(files.result, Trouble)
+        else files.result,
         runtime=_library(RUNTIME_NAME, runtime),
         link=_library(LINK_NAME, link),
         init=CudaInit(trouble=init.result) if isinstance(init.result, Trouble) else init.result,
-        candidates=candidates,
-        link_candidates=loader.candidates(LINK_NAME),
-        off_path=() if candidates else off_path(options.root, RUNTIME_NAME),
-        unused_compat=noted(
-            c for c in installed_compat(options.root, RUNTIME_NAME) if c.real_path not in on_path
-        ),
     )
     return replace(
         facts,

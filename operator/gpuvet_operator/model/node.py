@@ -4,7 +4,7 @@ import sys
 from dataclasses import dataclass
 from typing import Self
 
-from gpuvet.rules.labels import CAPACITY
+from gpuvet.rules.labels import CAPACITY, describes_instances
 from gpuvet.versions import numbers
 from gpuvet_operator import names
 from gpuvet_operator.names import Json
@@ -86,10 +86,14 @@ class Node:
         return bool(by_resource) or any(self.labels.get(key) == "true" for key in _GPU_LABELS)
 
     @property
-    def has_mig_instances(self) -> bool:
-        product = self.labels.get("nvidia.com/gpu.product", "")
-        single = "-MIG-" in product and "-MIG-INVALID" not in product
-        return single or any(key.startswith("nvidia.com/mig-") for key in self.labels)
+    def labelled_mig(self) -> str | None:
+        """A digest of the MIG instances that NVIDIA's labels claim: empty for none, None with no labels."""
+        claims = {key: value for key, value in self.labels.items() if key.startswith("nvidia.com/mig-")}
+        if describes_instances(self.labels):
+            claims |= {
+                key: self.labels.get(key, "") for key in ("nvidia.com/gpu.product", "nvidia.com/gpu.count")
+            }
+        return names.digest(claims) if claims else "" if "nvidia.com/gpu.product" in self.labels else None
 
     @property
     def labelled_driver(self) -> str | None:

@@ -48,6 +48,7 @@ class State:
     advertised: bool = False
     unadvertised_since: datetime | None = None
     unlabelled_since: datetime | None = None
+    miscounted_since: datetime | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,6 +11,7 @@ class Request:
     spec: str  # what else in the spec can change the result,
     template: str  # and the chart's settings for the pod
     labelled_driver: str | None = None
+    labelled_mig: str | None = None
     node_token: str | None = None
     validation_token: str | None = None
 
@@ -19,6 +20,9 @@ class Request:
 
     def same_settings(self, other: "Request") -> bool:
         return (self.access, self.spec) == (other.access, other.spec)
+
+    def same_mig(self, answered: "Request") -> bool:
+        return self.labelled_mig is None or self.labelled_mig == (answered.labelled_mig or "")
 
     def has_new_token(self, answered: "Request") -> bool:
         """A new value of the revalidate annotation asks for a run. Removing the annotation does not."""

@@ -5,24 +5,29 @@ from datetime import datetime, timedelta
 
 from gpuvet.reasons import Reason
 from gpuvet.report import Check, finding
-from gpuvet.rules.labels import VERSION_LABELS, has_version_labels, label_findings
+from gpuvet.rules.labels import VERSION_LABELS, expected_capacity, has_version_labels, label_findings
 from gpuvet_operator.model.node import Node
 from gpuvet_operator.model.record import Record, State
+from gpuvet_operator.model.request import Request
 
 # Long enough for a device plugin or feature discovery to restart, or for a node to boot and load its driver.
 GRACE = timedelta(minutes=10)
-_DEPLOY_DISCOVERY = "nvidia.com/gpu.deploy.gpu-feature-discovery"  # set by the GPU Operator
+# The GPU Operator's switches.
+_DEPLOY_DISCOVERY = "nvidia.com/gpu.deploy.gpu-feature-discovery"
+_DEPLOY_PLUGIN = "nvidia.com/gpu.deploy.device-plugin"
 
 
-def audit(record: Record, node: Node, discovery: bool, now: datetime) -> Record:
-    measured = record.measured()
-    if measured is None:
+def audit(record: Record, node: Node, request: Request, discovery: bool, now: datetime) -> Record:
+    measured, run = record.measured(), record.state.last_run
+    if measured is None or run is None:
         return record
-    state = _follow_absences(record, node, discovery, now)
-    gpus = record.gpus or ()
-    findings = label_findings(
-        node.labels, record.driver_version, record.cuda_version, gpus, node.gpu_capacity
-    )
+    # After a change of MIG layout it is our own count that is out of date, until the run that follows.
+    gpus = (record.gpus or ()) if request.same_mig(run.request) else ()
+    miscounted = expected_capacity(node.labels, gpus, node.gpu_capacity) is not None
+    state = _follow_timers(record, node, discovery, miscounted, now)
+    # The device plugin and feature discovery learn of new sharing settings at different times.
+    capacity = node.gpu_capacity if state.miscounted_since and now >= state.miscounted_since + GRACE else None
+    findings = label_findings(node.labels, record.driver_version, record.cuda_version, gpus, capacity)
     if (since := state.unadvertised_since) and now >= since + GRACE:
         text = f"The node has advertised no GPU since {since:%Y-%m-%d %H:%M} UTC."
         findings.append(finding(Check.CLUSTER, Reason.GPUS_NOT_ADVERTISED, text, since=since))
@@ -34,21 +39,24 @@ def audit(record: Record, node: Node, discovery: bool, now: datetime) -> Record:
 
 
 def grace_ends(state: State) -> list[datetime]:
-    return [since + GRACE for since in (state.unadvertised_since, state.unlabelled_since) if since]
+    starts = (state.unadvertised_since, state.unlabelled_since, state.miscounted_since)
+    return [start + GRACE for start in starts if start]
 
 
-def _follow_absences(record: Record, node: Node, discovery: bool, now: datetime) -> State:
-    def since(start: datetime | None, absent: bool) -> datetime | None:
-        return (start or now.replace(microsecond=0)) if absent and node.ready else None
+def _follow_timers(record: Record, node: Node, discovery: bool, miscounted: bool, now: datetime) -> State:
+    def since(start: datetime | None, holds: bool) -> datetime | None:
+        return (start or now.replace(microsecond=0)) if holds and node.ready else None
 
     state = record.state
     # Only a node that once advertised GPUs can stop: under DRA, none ever does.
-    advertised = state.advertised or bool(node.advertises_gpus)
+    plugin_off = node.labels.get(_DEPLOY_PLUGIN) == "false"
+    advertised = (state.advertised and not plugin_off) or bool(node.advertises_gpus)
     deployed = node.labels.get(_DEPLOY_DISCOVERY)
     labels_due = record.driver_version is not None and (discovery if deployed is None else deployed == "true")
     return replace(
         state,
         advertised=advertised,
         unadvertised_since=since(state.unadvertised_since, advertised and not node.advertises_gpus),
+        miscounted_since=since(state.miscounted_since, miscounted),
         unlabelled_since=since(state.unlabelled_since, labels_due and not has_version_labels(node.labels)),
     )

@@ -4,10 +4,10 @@ from dataclasses import replace
 from datetime import datetime
 
 from gpuvet.facts import Facts, Outcome, Sum
-from gpuvet.reasons import CATALOGUE, Reason, Verdict
+from gpuvet.reasons import Reason, Verdict
 from gpuvet.report import Check, Finding, Report, Severity, finding, root_cause_first
 from gpuvet.rules import judge
-from gpuvet.rules.compute import cause_of, is_busy
+from gpuvet.rules.compute import is_busy, is_faulty
 from gpuvet.rules.trouble import HUNG_SECONDS
 from gpuvet.versions import numbers
 from gpuvet_operator.model.node import Node
@@ -112,13 +112,8 @@ def _remember(known: GpuResults, report: Report) -> GpuResults:
     verified = [uuid for uuid in known.verified if stands(uuid)]
     verified += [uuid for uuid, result in fresh.items() if result.outcome is Outcome.VERIFIED]
     faulty = [result for result in known.faulty if stands(result.gpu.uuid)]
-    faulty += [result for result in fresh.values() if _is_faulty(result, facts)]
+    faulty += [result for result in fresh.values() if is_faulty(result, facts)]
     return GpuResults(known.driver_version, tuple(verified), tuple(faulty))
-
-
-def _is_faulty(result: Sum, facts: Facts) -> bool:
-    cause = cause_of(result, facts)
-    return cause is not None and CATALOGUE[cause].verdict is Verdict.FAILED
 
 
 def _let_results_stand(report: Report, known: GpuResults) -> Report:
@@ -150,7 +145,7 @@ def _blame_repeated_hang(report: Report) -> Report:
 
 def _excuse_access(report: Report, node: Node) -> Report:
     # Instances that feature discovery sees while our pod sees none are hidden from our pod.
-    hidden = node.has_mig_instances and not any(gpu.mig_instances for gpu in report.facts.gpus)
+    hidden = bool(node.labelled_mig) and not any(gpu.mig_instances for gpu in report.facts.gpus)
     reasons = (*_ACCESS_REASONS, Reason.MIG_NO_INSTANCES) if hidden else _ACCESS_REASONS
     doubtful = [f for f in report.findings if f.reason in reasons and f.severity is Severity.ERROR]
     if not doubtful:

@@ -45,6 +45,7 @@ class Job:
             spec=self.spec,
             template=self.template,
             labelled_driver=node.labelled_driver,
+            labelled_mig=node.labelled_mig,
             node_token=node.revalidate,
             validation_token=self.validation.revalidate,
         )

@@ -100,7 +100,7 @@ def plan(
             record = expire(_take_result(record, result, node, pod, pod.request, job, now), request)
     elif pod and pod.deleted and node.ready and now >= pod.deleted + STUCK_AFTER:
         record = _with_stuck_pod(record, node, pod, job, request, now)
-    record = audit(record, node, job.discovery, now)
+    record = audit(record, node, request, job.discovery, now)
 
     actions: list[Action] = []
     if record != stored and (stored or record.verdict or record.state.sandbox_failure):

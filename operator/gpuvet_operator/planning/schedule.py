@@ -19,7 +19,7 @@ def is_owed(record: Record, request: Request) -> bool:
     if run is None or is_stale(record):
         return True
     answered = run.request
-    if not request.same_boot(answered) or not request.same_settings(answered):
+    if not (request.same_boot(answered) and request.same_settings(answered) and request.same_mig(answered)):
         return True
     # A new image may cure an Unknown, but an upgrade is no reason to run a healthy fleet again.
     return request.has_new_token(answered) or (

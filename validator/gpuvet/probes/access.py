@@ -6,10 +6,11 @@ import re
 from pathlib import Path
 
 from gpuvet.facts import Access, GuardedNode
-from gpuvet.probes.files import children
+from gpuvet.probes.files import children, exists
 from gpuvet.probes.isolate import Watch
 
 _NODE = re.compile(r"nvidia(ctl|-uvm|[0-9]+)|dxg")
+_CONTAINER_MARKS = (".dockerenv", "run/.containerenv", ".singularity.d")
 # Opening /dev/nvidiaN wakes the GPU, which can take seconds. These two are enough to see a denial.
 _CHEAP_TO_OPEN = ("nvidiactl", "nvidia-uvm")
 
@@ -22,7 +23,8 @@ def read_access(root: Path, all_gpus_requested: bool, watch: Watch) -> Access:
         guarded_nodes=tuple(filter(None, map(_guarded, nodes))),
         all_gpus_requested=all_gpus_requested,
         cuda_visible_devices=os.environ.get("CUDA_VISIBLE_DEVICES"),
-        nvidia_visible_devices=os.environ.get("NVIDIA_VISIBLE_DEVICES"),
+        in_container="NVIDIA_VISIBLE_DEVICES" in os.environ
+        or any(exists(root / m) for m in _CONTAINER_MARKS),
         driver_capabilities=os.environ.get("NVIDIA_DRIVER_CAPABILITIES"),
     )
 

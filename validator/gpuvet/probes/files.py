@@ -5,6 +5,8 @@ from pathlib import Path
 
 def read_text(path: Path, limit: int = 1 << 20) -> str:
     try:
+        if not path.is_file():  # opening a FIFO would block
+            return ""
         with path.open(errors="replace") as file:
             return file.read(limit)
     except OSError:

@@ -23,7 +23,9 @@ def read_kernel(root: Path, required_modules: Collection[str] = ()) -> Kernel:
     version = re.search(rf"(?<![\w.]){DRIVER_VERSION}(?![\w.])", f"{banner} {read_text(module / 'version')}")
     devices = children(root / "sys/bus/pci/devices")
     classes = {d: read_text(d / "class")[:6] for d in devices if read_text(d / "vendor").strip() == _NVIDIA}
-    gpus = tuple(_pci_gpu(device, kind) for device, kind in classes.items() if kind in (_VGA, _3D))
+    # A virtual function of SR-IOV has a GPU's class, and is no GPU of its own.
+    physical = {device: kind for device, kind in classes.items() if not exists(device / "physfn")}
+    gpus = tuple(_pci_gpu(device, kind) for device, kind in physical.items() if kind in (_VGA, _3D))
     secure_boot = read_text(root / _SECURE_BOOT)  # four bytes of attributes, then the flag
     return Kernel(
         pci_gpus=gpus if gpus or (devices and not _has_gpu_off_pci(root)) else None,

@@ -11,7 +11,7 @@ _MOST_BYTES = 32 << 20
 _MOST_LINES = 200
 _RECORD = re.compile(rb"^([0-7]),\d+,\d+,[^;\n]*;(.*)$", re.MULTILINE)  # higher priorities are user space's
 _ABOUT_THE_DRIVER = re.compile(
-    r"NVRM|nvidia|request_free_mem_region|unsigned module|module with unavailable key", re.IGNORECASE
+    r"NVRM|nvidia|request_free_mem_region|unsigned module|module with unavailable key|PKCS#7", re.IGNORECASE
 )
 _DRIVER_LOADS = re.compile(r"NVRM: loading NVIDIA")
 

@@ -5,11 +5,15 @@ Each name needs a child of its own: a stub loaded as libcuda.so would answer to 
 
 import ctypes
 import os
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
 
-from gpuvet.facts import CudaDevice, CudaInit, Library
-from gpuvet.probes.cuda import RUNTIME_NAME, CudaError, Driver
+from gpuvet.facts import Candidate, CudaDevice, CudaInit, Libcuda, Library
+from gpuvet.probes.compat_note import read_compat_note
+from gpuvet.probes.cuda import LINK_NAME, RUNTIME_NAME, CudaError, Driver
 from gpuvet.probes.isolate import Watch
-from gpuvet.probes.loader import Loader
+from gpuvet.probes.loader import Loader, installed_compat, off_path
 from gpuvet.text import plain
 
 
@@ -24,6 +28,28 @@ def identify(name: str, watch: Watch) -> Library:
     level = ctypes.c_int()
     result = driver.status("cuDriverGetVersion", ctypes.byref(level))
     return Library(name, file, cuda_level=None if result else level.value or None, version_result=result)
+
+
+def list_libraries(root: Path, module_version: str | None, _: Watch) -> Libcuda:
+    """Find the libcuda files on and off the loader's path, loading none."""
+
+    def noted(files: Iterable[Candidate]) -> tuple[Candidate, ...]:
+        return tuple(
+            f if f.version in (None, module_version) else replace(f, note=read_compat_note(Path(f.real_path)))
+            for f in files
+        )
+
+    loader = Loader(os.environ)
+    candidates = noted(loader.candidates(RUNTIME_NAME))
+    on_path = {candidate.real_path for candidate in candidates}
+    return Libcuda(
+        Library(RUNTIME_NAME),
+        Library(LINK_NAME),
+        candidates=candidates,
+        link_candidates=loader.candidates(LINK_NAME),
+        off_path=() if candidates else off_path(root, RUNTIME_NAME),
+        unused_compat=noted(c for c in installed_compat(root, RUNTIME_NAME) if c.real_path not in on_path),
+    )
 
 
 def initialise(watch: Watch) -> CudaInit:

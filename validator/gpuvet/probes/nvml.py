@@ -53,6 +53,8 @@ class _Api:
             if refusal.error.code in _GPU_IS_DOWN:
                 raise
             return None
+        except UnicodeDecodeError:  # driver 555 under WSL returns a garbled name
+            return None
 
     def _describe(self, error: Exception) -> str | None:
         try:

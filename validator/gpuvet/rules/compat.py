@@ -39,7 +39,7 @@ def dropped_gpus(wanted: str, facts: Facts) -> str | None:
 
 
 def cuda_support(wanted: str, facts: Facts) -> tuple[CudaSupport, str, Reason] | None:
-    """Return how CUDA `wanted` is met, why, and the reason to give if that will not do."""
+    """Return how CUDA `wanted` is met, why, and the reason if that will not do; None if not known."""
     need, have, driver = numbers(wanted), numbers(facts.cuda_version or ""), facts.driver_version
     if need is None or have is None or driver is None:
         return None
@@ -67,6 +67,8 @@ def cuda_support(wanted: str, facts: Facts) -> tuple[CudaSupport, str, Reason] |
                 f"{offers}; {library.path} can bridge that if it is on the loader path",
                 unmet,
             )
+    if family is None and need[0] > max(FAMILIES):
+        return None  # too new to forecast
     if family and family.forward_floor and (branch(driver) or 0) < family.forward_floor:
         return (
             CudaSupport.NONE,

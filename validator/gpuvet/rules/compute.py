@@ -5,7 +5,7 @@ from typing import Any
 
 from gpuvet.codes import Cuda
 from gpuvet.facts import CallError, Facts, Gpu, Outcome, Sum
-from gpuvet.reasons import Reason
+from gpuvet.reasons import CATALOGUE, Reason, Verdict
 from gpuvet.report import Check, Finding, Severity, finding
 from gpuvet.rules.errors import describe_error, reason_for
 from gpuvet.rules.trouble import describe_trouble, trouble_finding
@@ -27,6 +27,8 @@ def compute_findings(facts: Facts) -> Iterator[Finding]:
     if busy := [result for result in results if is_busy(result, facts)]:
         why = busy[0].detail or (busy[0].error and describe_error(busy[0].error))
         text = f"{len(busy)} of {len(results)} GPUs are busy ({why}) and not tested: {_names(busy)}."
+        if not facts.gpus:
+            text += " NVML cannot confirm it: an unlicensed vGPU or a prohibited compute mode looks the same."
         yield finding(Check.VECTORADD, Reason.GPU_BUSY, text, **_gpus(busy))
     if earlier := [result for result in results if result.earlier]:
         text = f"{len(earlier)} of {len(results)} GPUs are busy. Their earlier results from this boot stand."
@@ -40,10 +42,15 @@ def compute_findings(facts: Facts) -> Iterator[Finding]:
 
 def is_busy(result: Sum, facts: Facts) -> bool:
     """Say whether a workload kept the kernel off this GPU, as seen beforehand or on trying."""
-    return cause_of(result, facts) is Reason.GPU_BUSY
+    return _cause_of(result, facts) is Reason.GPU_BUSY
 
 
-def cause_of(result: Sum, facts: Facts) -> Reason | None:
+def is_faulty(result: Sum, facts: Facts) -> bool:
+    cause = _cause_of(result, facts)
+    return cause is not None and CATALOGUE[cause].verdict is Verdict.FAILED
+
+
+def _cause_of(result: Sum, facts: Facts) -> Reason | None:
     """Return why the kernel did not run or went wrong, where that is known."""
     if result.error is None:
         return {Outcome.BUSY: Reason.GPU_BUSY, Outcome.WRONG: Reason.WRONG_RESULT}.get(result.outcome)

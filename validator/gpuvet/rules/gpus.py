@@ -71,10 +71,19 @@ def _name(gpu: Gpu) -> str:
     return f"GPU {gpu.index}" + (f" ({known})" if known else "")
 
 
+def why_down(gpu: Gpu, facts: Facts) -> tuple[Reason, str] | None:
+    if gpu.error is None:
+        return None
+    # "Unable to determine the device handle: Unknown Error" is how many drivers say that a GPU is lost.
+    no_handle = gpu.error.call == "nvmlDeviceGetHandleByIndex" and gpu.error.code == NvmlCode.UNKNOWN
+    lost = no_handle and not (facts.access and facts.access.denied_nodes)
+    return _DOWN.get(NvmlCode.GPU_IS_LOST if lost else gpu.error.code)
+
+
 def _symptoms(gpu: Gpu, facts: Facts) -> Iterator[_Symptom]:
     error, warning, health = Severity.ERROR, Severity.WARNING, gpu.health
-    if gpu.error and gpu.error.code in _DOWN:
-        yield _DOWN[gpu.error.code][0], error, _DOWN[gpu.error.code][1], None
+    if down := why_down(gpu, facts):
+        yield down[0], error, down[1], None
     if gpu.mig_instances == ():
         yield Reason.MIG_NO_INSTANCES, error, "MIG is on, with no instance", None
     # Lifetime counts say only that the card once had an error.
@@ -122,7 +131,7 @@ def _blind_spots(facts: Facts, nvml: Nvml) -> Iterator[Finding]:
     undescribed = nvml.gpus is None or any(gpu.error or not gpu.uuid for gpu in facts.gpus)
     fewer = undescribed and facts.sees_every_gpu and len(devices) < max(facts.gpus_held, len(facts.gpus))
     mig = any(device.uuid.startswith("MIG-") for device in devices) and access.cuda_visible_devices is None
-    if error and error.code in _DOWN:
+    if any(why_down(gpu, facts) for gpu in facts.gpus) or (nvml.error and nvml.error.code in _DOWN):
         return
     if fewer or (mig and (undescribed or not any(gpu.mig_instances for gpu in facts.gpus))):
         text = f"Not every GPU or MIG instance can be listed and tested: {why}."

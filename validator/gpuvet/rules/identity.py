@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 
 from gpuvet.codes import Cuda
-from gpuvet.facts import Facts, Library, LibraryKind, Model
+from gpuvet.facts import Facts, Gpu, Library, LibraryKind, Model
 from gpuvet.versions import branch, branch_cuda, cuda_version, numbers
 
 
@@ -23,10 +23,12 @@ def _models(facts: Facts) -> tuple[Model, ...] | None:
     gpus = facts.gpus
     if not gpus or any(gpu.error or not gpu.name for gpu in gpus):
         return None
-    counts = Counter(
-        (g.name or "", g.memory_mib, g.compute_capability, g.mig_instances is not None) for g in gpus
-    )
+    counts = Counter((g.name or "", g.memory_mib, g.compute_capability, _instances(g)) for g in gpus)
     return tuple(Model(name, count, size, level, mig) for (name, size, level, mig), count in counts.items())
+
+
+def _instances(gpu: Gpu) -> int | None:
+    return None if gpu.mig_instances is None else len(gpu.mig_instances)
 
 
 def _cuda_version(facts: Facts) -> str | None:

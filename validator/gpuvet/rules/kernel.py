@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from gpuvet.facts import Facts, Kernel, LibraryKind, PciGpu
+from gpuvet.facts import Access, Facts, Kernel, LibraryKind, PciGpu
 from gpuvet.reasons import Reason
 from gpuvet.report import Check, Finding, Severity, finding
-from gpuvet.rules.kernel_log import SIGNATURE_REFUSED, logged, logged_refusal
+from gpuvet.rules.kernel_log import SIGNATURE_REFUSED, UNTRUSTED_SIGNATURE, logged, logged_refusal
 from gpuvet.tables import architecture_of_device
 from gpuvet.text import some
 from gpuvet.versions import branch
@@ -19,7 +19,7 @@ def kernel_findings(facts: Facts) -> Iterator[Finding]:
         yield from _missing_gpus(facts, kernel)
     elif kernel.pci_gpus is None:
         # The bus cannot tell, so the libraries get their turn first.
-        if facts.access and not facts.access.device_nodes and not kernel.module_loaded:
+        if facts.access and not kernel.module_loaded and not _has_trace_of_driver(facts, facts.access):
             yield finding(
                 Check.DRIVER, Reason.NO_GPU_FOUND, "No NVIDIA GPU, driver or device node is visible."
             )
@@ -41,9 +41,16 @@ def kernel_findings(facts: Facts) -> Iterator[Finding]:
         yield from _missing_gpus(facts, kernel)
 
 
+def _has_trace_of_driver(facts: Facts, access: Access) -> bool:
+    """WSL's /dev/dxg serves any maker's GPU, so it counts only beside NVIDIA's library."""
+    has_library = bool(facts.libcuda and (facts.libcuda.candidates or facts.libcuda.off_path))
+    return any("nvidia" in node or has_library for node in access.device_nodes)
+
+
 def _why_unusable(gpu: PciGpu, facts: Facts, kernel: Kernel) -> tuple[Reason, str, str | None] | None:
     """Return the reason, what is wrong, and a fix more exact than the usual one."""
-    if gpu.driver == "nouveau":
+    nouveau_alone = "nouveau" in (kernel.modules or ()) and not kernel.module_loaded
+    if gpu.driver == "nouveau" or (gpu.driver is None and nouveau_alone):
         return Reason.NOUVEAU_LOADED, "nouveau holds it.", None
     architecture, version = architecture_of_device(gpu.device_id), _installed_version(facts)
     if architecture:
@@ -82,7 +89,7 @@ def _not_loaded(facts: Facts, kernel: Kernel) -> Finding:
     gpus = kernel.host_gpus
     where = some([gpu.address for gpu in gpus])
     text = f"There is an NVIDIA GPU at {where}, but the nvidia kernel module is not loaded."
-    if line := logged(facts, SIGNATURE_REFUSED):
+    if line := logged(facts, SIGNATURE_REFUSED + (f"|{UNTRUSTED_SIGNATURE}" if kernel.secure_boot else "")):
         text += f' The kernel log says: "{line}"'
         return finding(
             Check.DRIVER, Reason.MODULE_SIGNATURE_REJECTED, text, log=[line], secureBoot=kernel.secure_boot
@@ -98,6 +105,9 @@ def _not_loaded(facts: Facts, kernel: Kernel) -> Finding:
                 )
         causes.append("the GPU fell off the bus")
         text += f" The kernel log cannot be read from here. It may be that {'; or '.join(causes)}."
+    elif kernel.secure_boot:
+        causes.append("Secure Boot refused the module")
+        text += " Secure Boot is on, so the module must be signed."
     return finding(Check.DRIVER, Reason.DRIVER_NOT_LOADED, text, pci=gpus, candidateCauses=causes)
 
 

@@ -3,20 +3,25 @@
 import re
 from collections.abc import Iterator
 
-from gpuvet.facts import Facts, Outcome, PciGpu
+from gpuvet.facts import Facts, PciGpu
 from gpuvet.reasons import Reason
 from gpuvet.report import Check, Finding, Severity, finding
+from gpuvet.rules.compute import is_faulty
+from gpuvet.rules.gpus import why_down
 from gpuvet.rules.targets import is_selected
 from gpuvet.tables import XIDS, XidKind
 from gpuvet.text import some
 
 SIGNATURE_REFUSED = r"unsigned module loading is restricted|(unsigned module|unavailable key) is rejected"
 HMM_FAILED = r"request_free_mem_region\(\) err"
+UNTRUSTED_SIGNATURE = r"signature not signed with a trusted key"  # a refusal only under Secure Boot
+_NEEDS_OPEN = r"requires use of the NVIDIA open kernel modules"
+_FELL_OFF = r"fallen off the bus"
 _ABOUT_ONE_GPU = {
-    r"requires use of the NVIDIA open kernel modules": Reason.WRONG_MODULE_FLAVOR,
+    _NEEDS_OPEN: Reason.WRONG_MODULE_FLAVOR,
     r"not supported by open": Reason.WRONG_MODULE_FLAVOR,
     r"Legacy drivers|is not supported by the.{1,40} driver release": Reason.GPU_UNSUPPORTED_BY_DRIVER,
-    r"fallen off the bus": Reason.GPU_LOST,
+    _FELL_OFF: Reason.GPU_LOST,
 }
 _XID = re.compile(
     r"Xid \((?:PCI:)?([0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2})[^)]*\): (\d{1,4})\b", re.IGNORECASE
@@ -39,14 +44,17 @@ def logged(facts: Facts, pattern: str) -> str | None:
 
 def logged_refusal(facts: Facts, gpu: PciGpu) -> tuple[Reason, str] | None:
     """Return why the driver said that it would not use this GPU."""
+    # A GPU that the driver holds now was refused, if at all, by an earlier one.
+    is_open = facts.kernel is not None and facts.kernel.module_flavor == "open"
+    possible = _ABOUT_ONE_GPU if gpu.driver is None else [_FELL_OFF] if is_open else [_FELL_OFF, _NEEDS_OPEN]
     for line in reversed(_lines(facts)):
         # The message about legacy drivers names a model and no address.
         no_address = not re.search(r"[0-9a-f]{4}:[0-9a-f]{2}:", line, re.IGNORECASE)
         about_it = gpu.address in line.lower() or (no_address and gpu.driver is None)
         words = line.replace("NVRM: ", "")
-        for pattern, reason in _ABOUT_ONE_GPU.items():
+        for pattern in possible:
             if about_it and "Xid" not in line and re.search(pattern, words):
-                return reason, words
+                return _ABOUT_ONE_GPU[pattern], words
     return None
 
 
@@ -59,7 +67,7 @@ def xid_findings(facts: Facts) -> Iterator[Finding]:
             if xid and xid.kind in _XID_REASONS:
                 key = (
                     _XID_REASONS[xid.kind],
-                    Severity.ERROR if _is_broken(address, facts) else Severity.WARNING,
+                    Severity.ERROR if _is_broken(address, xid.kind, facts) else Severity.WARNING,
                 )
             else:
                 key = (Reason.XID_LOGGED, Severity.INFO if xid else Severity.WARNING)
@@ -69,20 +77,21 @@ def xid_findings(facts: Facts) -> Iterator[Finding]:
     for (reason, severity), xids in groups.items():
         cured = severity is Severity.WARNING and reason is not Reason.XID_LOGGED
         text = f"The kernel log has {some(list(xids))}." + (
-            " No GPU here shows that fault now." if cured else ""
+            " Nothing measured here confirms it." if cured else ""
         )
         yield finding(Check.DRIVER, reason, text, severity=severity, log=list(xids.values())[:8])
 
 
-def _is_broken(address: str, facts: Facts) -> bool:
+def _is_broken(address: str, kind: XidKind, facts: Facts) -> bool:
+    """Only what was measured now confirms an Xid: a reset may have cured it, or the GPU may not be ours."""
     if facts.nvml is None:  # nothing has been tried yet
         return False
+    if facts.nvml.gpus is None:
+        return kind is XidKind.LOST and not facts.cuda_starts  # no reset brings back a lost GPU
     gpu = next((gpu for gpu in facts.gpus if gpu.pci_address == address), None)
     if gpu is None:
-        # Either lost, or simply not given to this container.
-        errors = any(gpu.error and is_selected(gpu, facts) for gpu in facts.gpus)
-        return errors or facts.sees_every_gpu or not (facts.gpus or facts.cuda_starts)
-    failed = (Outcome.WRONG, Outcome.ERROR, Outcome.NO_ANSWER)
-    return bool(gpu.error) or any(
-        r.gpu.index == gpu.index and r.outcome in failed for r in facts.vectoradd or ()
-    )
+        down = any(why_down(g, facts) and not g.pci_address and is_selected(g, facts) for g in facts.gpus)
+        on_bus = len(facts.kernel.host_gpus) if facts.kernel else 0
+        return down or (facts.sees_every_gpu and len(facts.gpus) < on_bus)
+    own = (result for result in facts.vectoradd or () if result.gpu.index == gpu.index)
+    return bool(why_down(gpu, facts) and is_selected(gpu, facts)) or any(is_faulty(r, facts) for r in own)

@@ -35,6 +35,7 @@ _CUDA_LABELS: dict[str, int | None] = {
 VERSION_LABELS = (*_DRIVER_LABELS, *_CUDA_LABELS)
 _MEMORY_TOLERANCE = 0.02  # drivers differ in how much of it they count
 _LONGEST_LABEL = 63
+_MIG_INVALID = "-MIG-INVALID"
 
 
 def has_version_labels(labels: Mapping[str, str]) -> bool:
@@ -50,7 +51,7 @@ def label_findings(
 ) -> list[Finding]:
     wrong = [*_wrong_versions(labels, driver, cuda), *_wrong_gpus(labels, models)]
     entries = [(label, plain(labels[label], _LONGEST_LABEL), measured) for label, measured in wrong]
-    if capacity and (expected := _expected_capacity(labels, models, capacity)):
+    if expected := expected_capacity(labels, models, capacity):
         entries.append((CAPACITY, str(capacity), expected))
     if not entries:
         return []
@@ -90,7 +91,11 @@ def _wrong_gpus(labels: Mapping[str, str], models: Sequence[Model]) -> Iterator[
     if not models:
         return
     own = {key.removeprefix(_PREFIX): value for key, value in labels.items() if key.startswith(_PREFIX)}
-    if "gpu.product" in own and not any(_is_product(own["gpu.product"], model) for model in models):
+    product, instances = own.get("gpu.product"), _instances(models)
+    as_instances = describes_instances(labels)
+    if product is not None and (
+        not any(_is_product(product, m) for m in models) or (as_instances and not instances)
+    ):
         yield f"{_PREFIX}gpu.product", models[0].name.replace(" ", "-")
     for label, part in (("gpu.compute.major", 0), ("gpu.compute.minor", 1)):
         known = [m.compute_capability.split(".")[part] for m in models if m.compute_capability]
@@ -100,13 +105,15 @@ def _wrong_gpus(labels: Mapping[str, str], models: Sequence[Model]) -> Iterator[
             and not any(_same(own[label], value) for value in known)
         ):
             yield _PREFIX + label, known[0]
-    if _has_mig(labels, models):  # count and memory then describe instances, which can change at any time
+    if _MIG_INVALID in (product or ""):  # feature discovery then writes zeros
         return
-    counts = [sum(model.count for model in models), *(model.count for model in models)]
+    physical = [sum(model.count for model in models), *(model.count for model in models)]
+    physical += [sum(other.count for other in models if other.name == model.name) for model in models]
+    counts = [instances] if as_instances and instances else physical
     if "gpu.count" in own and _integer(own["gpu.count"]) not in counts:
         yield f"{_PREFIX}gpu.count", str(counts[0])
     sizes = [model.memory_mib for model in models if model.memory_mib]
-    if "gpu.memory" in own and len(sizes) == len(models):
+    if "gpu.memory" in own and len(sizes) == len(models) and not as_instances:
         claimed = _integer(own["gpu.memory"]) or 0
         if all(abs(claimed - size) > size * _MEMORY_TOLERANCE for size in sizes):
             yield f"{_PREFIX}gpu.memory", str(sizes[0])
@@ -121,17 +128,21 @@ def _is_product(value: str, model: Model) -> bool:
     return claimed == name or (len(value) == _LONGEST_LABEL and name.startswith(claimed))
 
 
-def _has_mig(labels: Mapping[str, str], models: Sequence[Model]) -> bool:
-    labelled = "-MIG-" in labels.get(f"{_PREFIX}gpu.product", "") or any(
-        k.startswith(f"{_PREFIX}mig-") for k in labels
-    )
-    return labelled or any(model.mig for model in models)
+def describes_instances(labels: Mapping[str, str]) -> bool:
+    """Under MIG's `single` strategy, product, count and memory describe instances and not GPUs."""
+    product = labels.get(f"{_PREFIX}gpu.product", "")
+    return "-MIG-" in product and _MIG_INVALID not in product
 
 
-def _expected_capacity(labels: Mapping[str, str], models: Sequence[Model], capacity: int) -> str | None:
+def _instances(models: Sequence[Model]) -> int:
+    return sum(model.count * (model.mig_instances or 0) for model in models)
+
+
+def expected_capacity(labels: Mapping[str, str], models: Sequence[Model], capacity: int | None) -> str | None:
     """Return what the capacity should be, if it is something else."""
-    count, replicas = sum(model.count for model in models), _integer(labels.get(f"{_PREFIX}gpu.replicas", ""))
-    if not count or _has_mig(labels, models):
+    single, replicas = describes_instances(labels), _integer(labels.get(f"{_PREFIX}gpu.replicas", ""))
+    count = _instances(models) if single else sum(model.count for model in models)
+    if not (count and capacity) or (not single and any(model.mig_instances is not None for model in models)):
         return None
     # Sharing may cover only some GPUs. With no label to say so, any whole multiple may be sharing.
     fits = count <= capacity <= count * replicas if replicas else capacity % count == 0

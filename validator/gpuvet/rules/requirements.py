@@ -49,7 +49,7 @@ def _cuda(wanted: Requirements, facts: Facts) -> Iterator[Finding]:
         return
     answer = cuda_support(version, facts)
     if answer is None:
-        yield from _unmeasured("the driver's CUDA version", facts)
+        yield from _unmeasured(f"support for CUDA {version}", facts)
         return
     support, why, reason = answer
     evidence: dict[str, Any] = {"required": version, "measured": facts.cuda_version, "support": support}

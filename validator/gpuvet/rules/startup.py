@@ -8,6 +8,7 @@ from gpuvet.reasons import Reason
 from gpuvet.report import Check, Finding, finding
 from gpuvet.rules.errors import describe_error, reason_for
 from gpuvet.rules.kernel_log import HMM_FAILED, logged
+from gpuvet.rules.targets import hides_every_gpu
 from gpuvet.text import some
 
 
@@ -27,12 +28,13 @@ def missing_libcuda(facts: Facts, libcuda: Libcuda) -> Finding:
     asked = access.driver_capabilities
     # Without the variable, a device node that the host has and we lack shows that this is a container.
     modules = (facts.kernel and facts.kernel.modules) or ()
-    withheld = "nvidia_uvm" in modules and "/dev/nvidia-uvm" not in access.device_nodes
+    no_uvm = "nvidia_uvm" in modules and "/dev/nvidia-uvm" not in access.device_nodes
+    withheld = no_uvm or "/dev/dxg" in access.device_nodes  # WSL itself always has both libraries
     if facts.gpus and (
         {"compute", "all"}.isdisjoint(map(str.strip, asked.split(","))) if asked else withheld
     ):
-        sign = f"NVIDIA_DRIVER_CAPABILITIES is {asked!r}" if asked else "so is /dev/nvidia-uvm"
-        text = f"NVML works, but libcuda.so.1 is absent, and {sign}."
+        sign = f", and NVIDIA_DRIVER_CAPABILITIES is {asked!r}" if asked else ""
+        text = f"NVML works in this container, but libcuda.so.1 is absent{sign}."
         return finding(Check.LIBCUDA, Reason.COMPUTE_NOT_INJECTED, text, access=access)
     text = f"The GPU is here, but libcuda.so.1 is not: {libcuda.runtime.load_error}."
     return finding(Check.LIBCUDA, Reason.LIBCUDA_NOT_FOUND, text, driverVersion=facts.driver_version)
@@ -46,8 +48,9 @@ def startup_failure(facts: Facts, error: CallError | None) -> Finding:
     reason = reason_for(error) if error else Reason.COMPUTE_FAILED
     fix = None
     kernel = facts.kernel or Kernel()
-    if reason is Reason.FABRIC_NOT_READY:
-        waiting = sum(gpu.health.fabric_ready is False for gpu in facts.gpus)
+    waiting = sum(gpu.health.fabric_ready is False for gpu in facts.gpus)
+    if reason is Reason.FABRIC_NOT_READY or (waiting and error and error.code == Cuda.NOT_INITIALIZED):
+        reason = Reason.FABRIC_NOT_READY
         text = f"{what}. NVSwitches on the bus: {kernel.nvswitches}. GPUs waiting for the fabric: {waiting}."
         fix = (
             f"Install and start nvidia-fabricmanager at exactly the driver's version, {facts.driver_version}."
@@ -56,7 +59,7 @@ def startup_failure(facts: Facts, error: CallError | None) -> Finding:
         text = f"{what}."
     elif not facts.gpus and not access.gpu_nodes:
         return _not_injected(facts, f"no GPU device node, and {what}")
-    elif no_device and facts.gpus and access.cuda_visible_devices is not None:
+    elif no_device and hides_every_gpu(facts):
         reason = Reason.DEVICES_HIDDEN
         text = (
             f"CUDA_VISIBLE_DEVICES is {access.cuda_visible_devices!r}, which selects none of the GPUs here."

@@ -35,6 +35,17 @@ def is_selected(gpu: Gpu, facts: Facts) -> bool:
     return not _cuda_names(facts).keys().isdisjoint({gpu.uuid, *(m.uuid for m in gpu.mig_instances or ())})
 
 
+def hides_every_gpu(facts: Facts) -> bool:
+    """CUDA cuts CUDA_VISIBLE_DEVICES at its first invalid entry, so only the first one matters."""
+    value = facts.access.cuda_visible_devices if facts.access else None
+    if value is None or not facts.gpus:
+        return False
+    first = value.partition(",")[0].strip()
+    uuids = [uuid for g in facts.gpus for uuid in (g.uuid or "", *(m.uuid for m in g.mig_instances or ()))]
+    known = first in map(str, range(len(facts.gpus))) or any(uuid.startswith(first) for uuid in uuids)
+    return not (first and known)
+
+
 def targets(facts: Facts) -> dict[Target, Load]:
     """Return each GPU or MIG instance to test, with its load.
 
@@ -58,7 +69,7 @@ def targets(facts: Facts) -> dict[Target, Load]:
 
 
 def _is_restricted(facts: Facts) -> bool:
-    return facts.access is not None and facts.access.cuda_visible_devices is not None
+    return facts.access is not None and not facts.access.leaves_all_visible(len(facts.gpus))
 
 
 def _cuda_names(facts: Facts) -> dict[str, str]:

@@ -32,7 +32,7 @@ def toolkit_findings(facts: Facts) -> Iterator[Finding]:
         reason, severity, text = Reason.NO_KERNEL_IMAGE, Severity.WARNING, f"{lead}. {dropped}."
     elif need <= have:
         return
-    elif need[0] > have[0] or (support and support[0] is CudaSupport.NONE):
+    elif need[0] > have[0] or (support and support[0] in (CudaSupport.FORWARD, CudaSupport.NONE)):
         reason, severity = Reason.DRIVER_TOO_OLD, Severity.WARNING
         text = f"{lead}, and this driver runs CUDA {runs} at most. What it builds will not start here."
     else:

@@ -90,7 +90,7 @@ spec:
                       count: {type: integer, description: How many there are.}
                       memoryMib: {type: integer, description: The memory of each.}
                       computeCapability: {type: string, description: Such as 9.0.}
-                      mig: {type: boolean, description: Whether MIG is on.}
+                      migInstances: {type: integer, description: "The MIG instances on each, if MIG is on."}
                 bootId:
                   description: The node's boot ID when it was measured.
                   type: string
