@@ -56,7 +56,11 @@ def others_done(machine: Machine) -> float:
 
 def main() -> int:
     with tempfile.TemporaryDirectory() as scratch:
+        # An installed package has its bytecode, which a checkout may lack. The first run writes it here.
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+        os.environ["PYTHONPYCACHEPREFIX"] = f"{scratch}/bytecode"
         machine = machine_with(Path(scratch))
+        wall_time(machine)
         one_gpu = statistics.median(
             float(machine.run(sys.executable, "-c", DRIVER_TIME).stdout) for _ in range(5)
         )

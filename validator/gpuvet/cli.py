@@ -1,4 +1,4 @@
-"""The `gpuvet` command. It is built on click, since typer's imports took a third of a check's time."""
+"""The `gpuvet` command. It is built on click, since typer imports pydantic, which is slow to load."""
 
 import io
 import json
