@@ -288,18 +288,35 @@ class Facts:
         return (self.nvml and self.nvml.gpus) or ()
 
     @property
+    def cuda_devices(self) -> tuple[CudaDevice, ...]:
+        return (self.libcuda and self.libcuda.init.devices) or ()
+
+    @property
     def cuda_starts(self) -> bool:
-        return bool(self.libcuda and self.libcuda.init.devices)
+        return bool(self.cuda_devices)
+
+    def loaded(self, kind: LibraryKind) -> Library | None:
+        """Return what libcuda.so.1 resolves to, if it is of this kind."""
+        return self.libcuda.runtime if self.libcuda and self.libcuda.runtime.kind is kind else None
+
+    @property
+    def host_libcuda_version(self) -> str | None:
+        library = self.loaded(LibraryKind.HOST)
+        return library.file.version if library and library.file else None
+
+    @property
+    def gpus_on_bus(self) -> tuple[PciGpu, ...]:
+        return self.kernel.host_gpus if self.kernel else ()
 
     @property
     def gpus_held(self) -> int:
         """How many GPUs are bound to NVIDIA's kernel module."""
-        return sum(gpu.driver == "nvidia" for gpu in self.kernel.host_gpus) if self.kernel else 0
+        return sum(gpu.driver == "nvidia" for gpu in self.gpus_on_bus)
 
     @property
     def sees_every_gpu(self) -> bool:
         """Whether this process should see all of the host's GPUs, unlike a container or job given some."""
-        access, on_bus = self.access, len(self.kernel.host_gpus) if self.kernel else 0
+        access, on_bus = self.access, len(self.gpus_on_bus)
         if access is None or access.denied_nodes or not access.leaves_all_visible(on_bus):
             return False
         if access.all_gpus_requested:

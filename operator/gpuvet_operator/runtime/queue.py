@@ -17,9 +17,6 @@ class WorkQueue:
         self._timers: dict[str, asyncio.TimerHandle] = {}
         self._failures: dict[str, int] = {}
 
-    def __len__(self) -> int:
-        return len(self._dirty)
-
     def add(self, key: str) -> None:
         if key not in self._dirty:
             self._dirty.add(key)

@@ -83,9 +83,8 @@ def cuda_support(wanted: str, facts: Facts) -> tuple[CudaSupport, str, Reason] |
 
 
 def _working_compat(facts: Facts) -> str | None:
-    runtime = facts.libcuda.runtime if facts.libcuda and facts.cuda_starts else None
-    is_compat = runtime and runtime.kind is LibraryKind.COMPAT
-    return cuda_version(runtime.cuda_level) if runtime and is_compat and runtime.cuda_level else None
+    library = facts.loaded(LibraryKind.COMPAT)
+    return cuda_version(library.cuda_level) if library and library.cuda_level and facts.cuda_starts else None
 
 
 def usable_cuda(facts: Facts) -> str | None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from gpuvet.codes import NvmlCode
-from gpuvet.facts import Access, Facts, Gpu, LibraryKind, Nvml
+from gpuvet.facts import Access, Facts, Gpu, Nvml
 from gpuvet.reasons import Reason
 from gpuvet.report import Check, Finding, Severity, finding
 from gpuvet.rules.targets import can_compute, is_selected
@@ -47,8 +47,7 @@ def gpu_findings(facts: Facts) -> Iterator[Finding]:
 
 
 def _version_mismatch(facts: Facts) -> Iterator[Finding]:
-    library = facts.libcuda.runtime if facts.libcuda else None
-    version = library.file.version if library and library.file and library.kind is LibraryKind.HOST else None
+    version = facts.host_libcuda_version
     module = facts.kernel.module_version if facts.kernel else None
     error = facts.nvml.error if facts.nvml else None
     others = [f"libcuda is {version}"] if version and module and version != module else []
@@ -123,7 +122,7 @@ def _symptoms(gpu: Gpu, facts: Facts) -> Iterator[_Symptom]:
 
 def _blind_spots(facts: Facts, nvml: Nvml) -> Iterator[Finding]:
     """Where NVML is silent CUDA's list stands in, but it lacks lost GPUs and all MIG instances but one."""
-    devices, access = (facts.libcuda and facts.libcuda.init.devices) or (), facts.access or Access()
+    devices, access = facts.cuda_devices, facts.access or Access()
     if not devices or nvml.trouble:
         return
     error = nvml.error or next((gpu.error for gpu in facts.gpus if gpu.error), None)

@@ -36,9 +36,9 @@ def _cuda_version(facts: Facts) -> str | None:
     if facts.libcuda and facts.libcuda.host_cuda_level:
         return cuda_version(facts.libcuda.host_cuda_level)
     # Under WSL there is no kernel module, and no version in libcuda's name, to match them by.
-    runtime = facts.libcuda.runtime if facts.libcuda and facts.cuda_starts else None
-    if runtime and runtime.kind is LibraryKind.HOST and runtime.cuda_level:
-        return cuda_version(runtime.cuda_level)
+    library = facts.loaded(LibraryKind.HOST)
+    if library and library.cuda_level and facts.cuda_starts:
+        return cuda_version(library.cuda_level)
     return branch_cuda(facts.driver_version) if facts.driver_version else None
 
 

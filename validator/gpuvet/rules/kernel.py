@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from gpuvet.facts import Access, Facts, Kernel, LibraryKind, PciGpu
+from gpuvet.facts import Access, Facts, Kernel, PciGpu
 from gpuvet.reasons import Reason
 from gpuvet.report import Check, Finding, Severity, finding
 from gpuvet.rules.kernel_log import SIGNATURE_REFUSED, UNTRUSTED_SIGNATURE, logged, logged_refusal
@@ -68,9 +68,7 @@ def _why_unusable(gpu: PciGpu, facts: Facts, kernel: Kernel) -> tuple[Reason, st
 
 def _installed_version(facts: Facts) -> str | None:
     """A module that finds no GPU does not stay loaded, but its libraries still tell which driver it is."""
-    library = facts.libcuda.runtime if facts.libcuda else None
-    own = library.file.version if library and library.file and library.kind is LibraryKind.HOST else None
-    return facts.driver_version or own
+    return facts.driver_version or facts.host_libcuda_version
 
 
 def _explained(

@@ -91,7 +91,6 @@ def _is_broken(address: str, kind: XidKind, facts: Facts) -> bool:
     gpu = next((gpu for gpu in facts.gpus if gpu.pci_address == address), None)
     if gpu is None:
         down = any(why_down(g, facts) and not g.pci_address and is_selected(g, facts) for g in facts.gpus)
-        on_bus = len(facts.kernel.host_gpus) if facts.kernel else 0
-        return down or (facts.sees_every_gpu and len(facts.gpus) < on_bus)
+        return down or (facts.sees_every_gpu and len(facts.gpus) < len(facts.gpus_on_bus))
     own = (result for result in facts.vectoradd or () if result.gpu.index == gpu.index)
     return bool(why_down(gpu, facts) and is_selected(gpu, facts)) or any(is_faulty(r, facts) for r in own)

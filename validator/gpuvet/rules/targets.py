@@ -73,5 +73,4 @@ def _is_restricted(facts: Facts) -> bool:
 
 
 def _cuda_names(facts: Facts) -> dict[str, str]:
-    devices = (facts.libcuda and facts.libcuda.init.devices) or ()
-    return {device.uuid: device.name for device in devices}
+    return {device.uuid: device.name for device in facts.cuda_devices}
