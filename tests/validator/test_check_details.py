@@ -7,7 +7,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from machines import check, fault, machine_in, reasons
+from machines import check, fault, machine_in, reasons, report_of
 
 
 def test_804_names_the_library_the_driver_the_card_and_both_fixes(tmp_path):
@@ -188,3 +188,32 @@ def test_bad_usage_exits_2_and_names_the_cause(args, words):
     done = subprocess.run(command, capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (2, "")
     assert words in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("probe", "base"),
+    [
+        ("access.read_access", "missing-gpu"),
+        ("access.read_access", "access-denied"),
+        ("libcuda.list_libraries", "off-path"),
+    ],
+)
+def test_a_crash_in_a_probe_of_files_neither_passes_nor_fails(tmp_path, probe, base):
+    machine, (module, function) = machine_in(tmp_path, base), probe.split(".")
+    crashing = (
+        f"import gpuvet.probes.{module} as probe; probe.{function} = lambda *_: 1 / 0\n"
+        "from gpuvet.cli import main; main()"
+    )
+    report = report_of(
+        machine.run(sys.executable, "-c", crashing, "check", "-ojson", f"--root={machine.root}")
+    )
+    assert (report["verdict"], report["reason"]) == ("Unknown", "ValidatorError")
+    assert "ZeroDivisionError" in report["findings"][0]["message"]
+    assert machine.calls() == []
+
+
+def test_unlisted_mig_instances_give_no_pass_when_every_gpu_is_named(tmp_path):
+    machine = machine_in(
+        tmp_path, gpus={"count": 1, "mig": 7}, **fault("nvmlDeviceGetMigMode", "return", code=4)
+    )
+    assert check(machine, env={"CUDA_VISIBLE_DEVICES": "0"})["verdict"] == "Unknown"

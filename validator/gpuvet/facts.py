@@ -78,6 +78,7 @@ class Access:
     in_container: bool = False
     cuda_visible_devices: str | None = None
     driver_capabilities: str | None = None
+    trouble: Trouble | None = None
 
     def leaves_all_visible(self, count: int) -> bool:
         """Whether CUDA_VISIBLE_DEVICES is unset or, as under Slurm, simply names all of `count` GPUs."""
@@ -199,6 +200,7 @@ class Libcuda:
     off_path: tuple[Candidate, ...] = ()  # the driver's own, where the loader finds none
     unused_compat: tuple[Candidate, ...] = ()
     host_cuda_level: int | None = None  # from the libcuda that matches the kernel module
+    trouble: Trouble | None = None  # with listing the files
 
 
 class Outcome(StrEnum):
@@ -317,7 +319,7 @@ class Facts:
     def sees_every_gpu(self) -> bool:
         """Whether this process should see all of the host's GPUs, unlike a container or job given some."""
         access, on_bus = self.access, len(self.gpus_on_bus)
-        if access is None or access.denied_nodes or not access.leaves_all_visible(on_bus):
+        if access is None or access.trouble or access.denied_nodes or not access.leaves_all_visible(on_bus):
             return False
         if access.all_gpus_requested:
             return bool(access.gpu_nodes) or self.gpus_held == 0

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from gpuvet.facts import CudaInit, Facts, Libcuda, Library, Nvml, Outcome, Sum, Target, Trouble
+from gpuvet.facts import Access, CudaInit, Facts, Libcuda, Library, Nvml, Outcome, Sum, Target, Trouble
 from gpuvet.probes import isolate
 from gpuvet.probes.access import read_access
 from gpuvet.probes.cuda import LINK_NAME, RUNTIME_NAME
@@ -58,7 +58,7 @@ def libcuda_rung(facts: Facts, options: Options, beside: Sequence[Probe[Any]] = 
     files = Probe(partial(list_libraries, options.root, module_version))
     isolate.run([files], options.timeout)
     libcuda = replace(
-        Libcuda(Library(RUNTIME_NAME), Library(LINK_NAME))
+        Libcuda(Library(RUNTIME_NAME), Library(LINK_NAME), trouble=files.result)
         if isinstance(files.result, Trouble)
         else files.result,
         runtime=_library(RUNTIME_NAME, runtime),
@@ -67,7 +67,9 @@ def libcuda_rung(facts: Facts, options: Options, beside: Sequence[Probe[Any]] = 
     )
     return replace(
         facts,
-        access=None if isinstance(access.result, Trouble) else access.result,
+        access=Access(all_gpus_requested=options.all_gpus, trouble=access.result)
+        if isinstance(access.result, Trouble)
+        else access.result,
         nvml=_nvml(nvml),
         libcuda=replace(libcuda, host_cuda_level=_host_cuda_level(libcuda, module_version, options)),
     )

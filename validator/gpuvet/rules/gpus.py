@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from gpuvet.codes import NvmlCode
-from gpuvet.facts import Access, Facts, Gpu, Nvml
+from gpuvet.facts import Facts, Gpu, Nvml
 from gpuvet.reasons import Reason
 from gpuvet.report import Check, Finding, Severity, finding
-from gpuvet.rules.targets import can_compute, is_selected
+from gpuvet.rules.targets import can_compute, is_restricted, is_selected
 from gpuvet.rules.trouble import trouble_finding
 from gpuvet.text import some
 
@@ -122,14 +122,14 @@ def _symptoms(gpu: Gpu, facts: Facts) -> Iterator[_Symptom]:
 
 def _blind_spots(facts: Facts, nvml: Nvml) -> Iterator[Finding]:
     """Where NVML is silent CUDA's list stands in, but it lacks lost GPUs and all MIG instances but one."""
-    devices, access = facts.cuda_devices, facts.access or Access()
+    devices = facts.cuda_devices
     if not devices or nvml.trouble:
         return
     error = nvml.error or next((gpu.error for gpu in facts.gpus if gpu.error), None)
     why = f"{error.call} returned {error.code} ({error.text})" if error else "a query was refused"
     undescribed = nvml.gpus is None or any(gpu.error or not gpu.uuid for gpu in facts.gpus)
     fewer = undescribed and facts.sees_every_gpu and len(devices) < max(facts.gpus_held, len(facts.gpus))
-    mig = any(device.uuid.startswith("MIG-") for device in devices) and access.cuda_visible_devices is None
+    mig = any(device.uuid.startswith("MIG-") for device in devices) and not is_restricted(facts)
     if any(why_down(gpu, facts) for gpu in facts.gpus) or (nvml.error and nvml.error.code in _DOWN):
         return
     if fewer or (mig and (undescribed or not any(gpu.mig_instances for gpu in facts.gpus))):

@@ -19,7 +19,8 @@ def kernel_findings(facts: Facts) -> Iterator[Finding]:
         yield from _missing_gpus(facts, kernel)
     elif kernel.pci_gpus is None:
         # The bus cannot tell, so the libraries get their turn first.
-        if facts.access and not kernel.module_loaded and not _has_trace_of_driver(facts, facts.access):
+        access = facts.access
+        if access and not (access.trouble or kernel.module_loaded or _has_trace_of_driver(facts, access)):
             yield finding(
                 Check.DRIVER, Reason.NO_GPU_FOUND, "No NVIDIA GPU, driver or device node is visible."
             )

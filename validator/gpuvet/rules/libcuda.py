@@ -28,7 +28,9 @@ def libcuda_findings(facts: Facts, explained: bool) -> Iterator[Finding]:
         return
     if link.file and link.kind is LibraryKind.STUB:
         yield _stub(link, link.file, "CUDA fails in programs that open that name", Severity.WARNING)
-    if trouble := libcuda.init.trouble or runtime.trouble:
+    # The rules below read an empty list of files or device nodes as their absence.
+    unlisted = libcuda.trouble or (facts.access.trouble if facts.access else None)
+    if trouble := libcuda.init.trouble or runtime.trouble or unlisted:
         yield trouble_finding(Check.LIBCUDA, "The libcuda probe", trouble)
         return
     if runtime.load_error and (runtime.file or libcuda.candidates):

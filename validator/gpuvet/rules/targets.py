@@ -1,6 +1,6 @@
 """Which GPUs get the kernel, and which are too busy to be touched."""
 
-from gpuvet.facts import Facts, Gpu, Load, Target
+from gpuvet.facts import Access, Facts, Gpu, Load, Target
 
 # An idle GPU or MIG instance shows a few MiB in use; a CUDA context takes a hundred or more.
 _IDLE_MIB = 256
@@ -24,13 +24,15 @@ def can_compute(facts: Facts) -> bool:
 
     A person's own check goes on where there simply is no NVML. A pod, which comes unasked, does not.
     """
-    nvml, in_pod = facts.nvml, facts.access is not None and facts.access.all_gpus_requested
-    return facts.cuda_starts and nvml is not None and not nvml.trouble and not (in_pod and nvml.gpus is None)
+    nvml, access = facts.nvml, facts.access or Access()
+    if nvml is None or nvml.trouble or access.trouble:  # the last leaves CUDA_VISIBLE_DEVICES unread
+        return False
+    return facts.cuda_starts and not (access.all_gpus_requested and nvml.gpus is None)
 
 
 def is_selected(gpu: Gpu, facts: Facts) -> bool:
     """Say whether CUDA_VISIBLE_DEVICES leaves this GPU in. What it hides is not judged."""
-    if not (facts.cuda_starts and _is_restricted(facts)):
+    if not (facts.cuda_starts and is_restricted(facts)):
         return True
     return not _cuda_names(facts).keys().isdisjoint({gpu.uuid, *(m.uuid for m in gpu.mig_instances or ())})
 
@@ -60,7 +62,7 @@ def targets(facts: Facts) -> dict[Target, Load]:
                 found[Target(gpu.uuid, name, gpu.index)] = gpu.load
             found |= {Target(mig.uuid, name, gpu.index): mig.load for mig in gpu.mig_instances or ()}
     described = {gpu.uuid for gpu in facts.gpus if not gpu.error} | {target.uuid for target in found}
-    if _is_restricted(facts):
+    if is_restricted(facts):
         found = {target: load for target, load in found.items() if target.uuid in from_cuda}
     for ordinal, (uuid, name) in enumerate(from_cuda.items()):
         if uuid not in described:
@@ -68,7 +70,7 @@ def targets(facts: Facts) -> dict[Target, Load]:
     return found
 
 
-def _is_restricted(facts: Facts) -> bool:
+def is_restricted(facts: Facts) -> bool:
     return facts.access is not None and not facts.access.leaves_all_visible(len(facts.gpus))
 
 
