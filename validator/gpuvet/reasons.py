@@ -57,6 +57,7 @@ class Reason(StrEnum):
     CRASHED = "Crashed"
     COMMAND_FAILED = "CommandFailed"
     GPUS_NOT_ADVERTISED = "GpusNotAdvertised"
+    GPU_NOT_ALLOCATABLE = "GpuNotAllocatable"
     LABEL_MISMATCH = "LabelMismatch"
     LABELS_MISSING = "LabelsMissing"
     NVML_UNAVAILABLE = "NvmlUnavailable"
@@ -383,6 +384,13 @@ CATALOGUE: dict[Reason, Entry] = {
         Verdict.FAILED,
         "The node used to advertise GPUs and has stopped, so no pod can get one.",
         "Check the NVIDIA device plugin on the node. If this is intended, delete the node's GpuNodeReport.",
+    ),
+    Reason.GPU_NOT_ALLOCATABLE: Entry(
+        _CLUSTER,
+        Verdict.PASSED,
+        "Pods cannot get every GPU: the device plugin has marked some unhealthy, or neither a device plugin "
+        "nor a DRA driver offers any. A warning, since the run that it starts decides the verdict.",
+        "Read the device plugin's log on the node. It holds a GPU back until it is restarted.",
     ),
     Reason.LABEL_MISMATCH: Entry(
         _CLUSTER,

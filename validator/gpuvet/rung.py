@@ -35,6 +35,7 @@ def main() -> int:
     parser.add_argument("--requirements", type=json.loads, help="spec.requirements, as JSON")
     parser.add_argument("--some-gpus", action="store_true", help="the pod was given only those it requested")
     parser.add_argument("--include-busy", action="store_true")
+    parser.add_argument("--mig-on-demand", action="store_true", help="a DRA driver makes MIG instances")
     args = parser.parse_args()
     try:
         required = args.requirements and decode(Requirements, args.requirements, "requirements")

@@ -196,6 +196,7 @@ class Fault(Section):
 class Node(Section):
     runtime_handler: bool | None = None
     gpu_capacity: NonNegativeInt | None = None
+    gpu_allocatable: NonNegativeInt | None = None
     discovery: bool = True
     version_labels: Literal["both", "current", "deprecated", "none"] = "both"
     labels: dict[str, str | None] = Field(default_factory=dict)
@@ -204,6 +205,7 @@ class Node(Section):
     sharing: Literal["time-slicing", "mps"] = "time-slicing"
     rename: bool = False
     dra: bool = False
+    dynamic_mig: bool = False
     mig_strategy: Literal["none", "single", "mixed"] | None = None
 
     @property

@@ -1,7 +1,6 @@
 """Turns a profile into files: the kernel's, and those that NVIDIA's runtime adds to a GPU container."""
 
 import os
-import platform
 import shutil
 import subprocess
 import sys
@@ -11,10 +10,11 @@ from pathlib import Path
 
 from gpuvet_lab.sim import description
 from gpuvet_lab.sim.build import LIBCUDA, NVML, build, symbols_named
-from gpuvet_lab.sim.cupy_standin import __version__ as cupy_version
+from gpuvet_lab.sim.cupy_site import write_cupy
 from gpuvet_lab.sim.kernel import device_nodes, write_kernel_files
 from gpuvet_lab.sim.profile import Profile
 from gpuvet_lab.sim.releases import Release
+from gpuvet_lab.sim.toolkit import refusal
 
 DRIVER_DIR = "/usr/local/nvidia/lib64"
 WSL_DIR = "/usr/lib/wsl/lib"
@@ -95,7 +95,7 @@ def materialize(profile: Profile, dest: str | Path) -> Machine:
     if profile.driver.libraries and profile.container.injected != "nothing":
         _write_driver(profile, profile.driver.libraries, on_host(driver_dir), call_log)
     if profile.container.cupy != "absent":
-        _write_cupy(profile.container.cupy, on_host(CUPY_DIR))
+        write_cupy(profile.container.cupy, on_host(CUPY_DIR))
 
     present = {
         path: on_host(path) for path in (STUB_DIR, COMPAT_DIR, driver_dir, CUPY_DIR) if on_host(path).exists()
@@ -124,7 +124,7 @@ def materialize(profile: Profile, dest: str | Path) -> Machine:
     call_log.chmod(0o666)
     for node in nodes.values():
         node.chmod(0o660 if profile.container.device_access == "file-mode" else 0o666)
-    return Machine(profile, root, mounts, env, host_env, _refusal(profile), call_log)
+    return Machine(profile, root, mounts, env, host_env, refusal(profile), call_log)
 
 
 def _compat_release(profile: Profile) -> Release | None:
@@ -187,32 +187,3 @@ def _write_stub(folder: Path, *, both_names: bool) -> None:
     shutil.copyfile(stub_libcuda(), folder / "libcuda.so")
     if both_names:
         (folder / "libcuda.so.1").symlink_to("libcuda.so")
-
-
-def _write_cupy(behaviour: str, folder: Path) -> None:
-    source = Path(__file__).parent / "cupy_standin"
-    shutil.copytree(source, folder / "cupy", ignore=shutil.ignore_patterns("__pycache__"))
-    (folder / "cupy/cuda/behaviour").write_text(behaviour)
-    info = folder / f"cupy_cuda12x-{cupy_version}.dist-info"
-    info.mkdir()
-    (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: cupy-cuda12x\nVersion: {cupy_version}\n")
-    (info / "top_level.txt").write_text("cupy\n")
-
-
-def _refusal(profile: Profile) -> str | None:
-    driver = profile.driver
-    if profile.container.injected == "nothing":  # the hook never runs
-        return None
-    if stale := profile.node.stale_cdi:
-        path = f"/usr/lib/{platform.machine()}-linux-gnu/libcuda.so.{stale}"
-        return f"failed to fulfil mount request: open {path}: no such file or directory\n"
-    if driver.libraries is None:
-        why = "cannot open shared object file: no such file or directory"
-        cause = f"load library failed: libnvidia-ml.so.1: {why}"
-    elif profile.running_driver is None:
-        cause = "nvml error: driver not loaded"
-    elif driver.libraries != driver.module:
-        cause = "nvml error: driver/library version mismatch"
-    else:
-        return None
-    return f"Auto-detected mode as 'legacy'\nnvidia-container-cli: initialization error: {cause}\n"

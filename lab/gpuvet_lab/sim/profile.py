@@ -86,6 +86,11 @@ class Profile(Section):
         return self.capacity.get("nvidia.com/gpu", 0)
 
     @property
+    def gpu_allocatable(self) -> int:
+        """The capacity, less what the device plugin has marked unhealthy."""
+        return self.gpu_capacity if self.node.gpu_allocatable is None else self.node.gpu_allocatable
+
+    @property
     def node_labels(self) -> dict[str, str]:
         on_the_bus = self.node.discovery and self.gpus.count and not self.driver.wsl
         correct = {"feature.node.kubernetes.io/pci-10de.present": "true"} if on_the_bus else {}

@@ -8,8 +8,9 @@ from dataclasses import replace
 from typing import Any
 
 from gpuvet.codes import NvmlCode
-from gpuvet.facts import CallError, Gpu, Health, Load, MigInstance, Nvml
+from gpuvet.facts import Gpu, Health, Load, MigInstance, Nvml
 from gpuvet.probes.isolate import Watch
+from gpuvet.probes.nvml_api import NvmlApi, Refused
 
 _MIB = 1 << 20
 _COMPUTE_MODES = {0: "default", 1: "exclusive", 2: "prohibited", 3: "exclusive"}
@@ -23,58 +24,20 @@ _RECOVERY_ACTIONS = {
     6: "reset",
     7: "reboot",
 }
-_GPU_IS_DOWN = (NvmlCode.GPU_IS_LOST, NvmlCode.RESET_REQUIRED)
-
-
-class _Refused(Exception):
-    def __init__(self, error: CallError) -> None:
-        self.error = error
-
-
-class _Api:
-    def __init__(self, watch: Watch) -> None:
-        import pynvml  # slow to import, and only this child needs it
-
-        self.module = pynvml
-        self._watch = watch
-
-    def need(self, call: str, *args: Any) -> Any:
-        try:
-            with self._watch(call):
-                return getattr(self.module, call)(*args)
-        except self.module.NVMLError as error:
-            raise _Refused(CallError(call, error.value, self._describe(error))) from None
-
-    def ask(self, call: str, *args: Any) -> Any:
-        """Return None where there is no answer, unless the GPU itself is down."""
-        try:
-            return self.need(call, *args)
-        except _Refused as refusal:
-            if refusal.error.code in _GPU_IS_DOWN:
-                raise
-            return None
-        except UnicodeDecodeError:  # driver 555 under WSL returns a garbled name
-            return None
-
-    def _describe(self, error: Exception) -> str | None:
-        try:
-            return str(error)
-        except self.module.NVMLError:  # pynvml asks the library for the text of codes that it lacks
-            return None
 
 
 def read_nvml(watch: Watch) -> Nvml:
-    api = _Api(watch)
+    api = NvmlApi(watch)
     try:
         api.need("nvmlInit")
         version = api.ask("nvmlSystemGetDriverVersion")
         count = api.need("nvmlDeviceGetCount")
-    except _Refused as refusal:
+    except Refused as refusal:
         return Nvml(error=refusal.error)
     return Nvml(version, tuple(_read_gpu(api, index) for index in range(count)))
 
 
-def _read_gpu(api: _Api, index: int) -> Gpu:
+def _read_gpu(api: NvmlApi, index: int) -> Gpu:
     gpu = Gpu(index)
     try:
         handle = api.need("nvmlDeviceGetHandleByIndex", index)
@@ -95,11 +58,11 @@ def _read_gpu(api: _Api, index: int) -> Gpu:
             health=_read_health(api, handle),
             mig_instances=_read_mig(api, handle),
         )
-    except _Refused as refusal:
+    except Refused as refusal:
         return replace(gpu, error=refusal.error)
 
 
-def _read_load(api: _Api, handle: Any) -> tuple[int | None, Load]:
+def _read_load(api: NvmlApi, handle: Any) -> tuple[int | None, Load]:
     exact = api.ask("nvmlDeviceGetMemoryInfo", handle, api.module.nvmlMemory_v2)
     memory = exact or api.ask("nvmlDeviceGetMemoryInfo", handle)
     rates = api.ask("nvmlDeviceGetUtilizationRates", handle)
@@ -107,7 +70,7 @@ def _read_load(api: _Api, handle: Any) -> tuple[int | None, Load]:
     return memory and memory.total // _MIB, load
 
 
-def _read_health(api: _Api, handle: Any) -> Health:
+def _read_health(api: NvmlApi, handle: Any) -> Health:
     nvml = api.module
     volatile, lifetime = (
         api.ask("nvmlDeviceGetTotalEccErrors", handle, nvml.NVML_MEMORY_ERROR_TYPE_UNCORRECTED, counter)
@@ -127,7 +90,7 @@ def _read_health(api: _Api, handle: Any) -> Health:
     )
 
 
-def _fabric_ready(api: _Api, handle: Any) -> bool | None:
+def _fabric_ready(api: NvmlApi, handle: Any) -> bool | None:
     info = api.module.c_nvmlGpuFabricInfo_t()
     api.ask("nvmlDeviceGetGpuFabricInfo", handle, ctypes.byref(info))  # a refusal leaves "not supported"
     if info.state == api.module.NVML_GPU_FABRIC_STATE_NOT_SUPPORTED:
@@ -135,7 +98,7 @@ def _fabric_ready(api: _Api, handle: Any) -> bool | None:
     return bool(info.state == api.module.NVML_GPU_FABRIC_STATE_COMPLETED and info.status == 0)
 
 
-def _vgpu_licensed(api: _Api, handle: Any) -> bool | None:
+def _vgpu_licensed(api: NvmlApi, handle: Any) -> bool | None:
     if api.ask("nvmlDeviceGetVirtualizationMode", handle) != api.module.NVML_GPU_VIRTUALIZATION_MODE_VGPU:
         return None
     licences = api.ask("nvmlDeviceGetGridLicensableFeatures", handle)
@@ -144,7 +107,7 @@ def _vgpu_licensed(api: _Api, handle: Any) -> bool | None:
     return any(f.featureState for f in licences.gridLicensableFeatures[: licences.licensableFeaturesCount])
 
 
-def _read_mig(api: _Api, handle: Any) -> tuple[MigInstance, ...] | None:
+def _read_mig(api: NvmlApi, handle: Any) -> tuple[MigInstance, ...] | None:
     mode = api.ask("nvmlDeviceGetMigMode", handle)
     if not mode or not mode[0]:
         return None
@@ -152,7 +115,7 @@ def _read_mig(api: _Api, handle: Any) -> tuple[MigInstance, ...] | None:
     for slot in range(api.need("nvmlDeviceGetMaxMigDeviceCount", handle)):
         try:
             mig = api.need("nvmlDeviceGetMigDeviceHandleByIndex", handle, slot)
-        except _Refused as refusal:
+        except Refused as refusal:
             if refusal.error.code == NvmlCode.NOT_FOUND:  # an empty slot
                 continue
             raise
