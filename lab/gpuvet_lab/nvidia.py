@@ -24,7 +24,7 @@ def _toolkit(name: str, spec: str) -> Path:
 
 
 def _nvml_dev() -> Path:
-    return _toolkit("nvidia-nvml", "cuda-nvml-dev==12.9.79")
+    return _toolkit("nvidia-nvml", "cuda-nvml-dev==13.2.51")
 
 
 def stub_libcuda() -> Path:

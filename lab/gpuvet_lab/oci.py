@@ -18,6 +18,10 @@ if TYPE_CHECKING:
 PODS_PORT = 10255  # the kubelet's read-only port, in the node's own network
 
 
+class Refused(Exception):
+    """NVIDIA's runtime gives up before it has run runc."""
+
+
 def requested_gpus(container: dict[str, Any]) -> int:
     return int(container.get("resources", {}).get("limits", {}).get("nvidia.com/gpu", 0))
 
@@ -56,8 +60,10 @@ def edit(spec: dict[str, Any], plan: dict[str, Any], handler: str, rootfs: str, 
         plan = plan | plan["allotments"][min(request, len(plan["allotments"])) - 1]
     elif handler != "nvidia" or env.get("NVIDIA_VISIBLE_DEVICES", "") in ("", "void"):
         return
-    if plan["refuse"]:
-        add_hook("prestart", plan["refuse"])
+    if plan["refused_by_runtime"]:
+        raise Refused(plan["refusal"])
+    if plan["refusal"]:
+        add_hook("prestart", [*plan["refusing_hook"], plan["refusal"]])
         return
     spec["mounts"] += plan["mounts"]
     spec["process"]["env"] = [f"{name}={value}" for name, value in (env | plan["env"]).items()]
@@ -69,7 +75,13 @@ def _main(plan_path: str, handler: str, *runc_arguments: str) -> None:
     with open(plan_path) as plan_file, open(f"{bundle}/config.json", "r+") as file:
         spec, plan = json.load(file), json.load(plan_file)
         request = _request(spec["annotations"]) if plan["allotments"] and not _is_sandbox(spec) else 0
-        edit(spec, plan, handler, f"{bundle}/rootfs", request)
+        try:
+            edit(spec, plan, handler, f"{bundle}/rootfs", request)
+        except Refused as refusal:
+            # containerd takes a runtime's error from the last line of this log.
+            with open(runc_arguments[runc_arguments.index("--log") + 1], "a") as log:
+                log.write(json.dumps({"level": "error", "msg": str(refusal)}) + "\n")
+            sys.exit(1)
         file.seek(0)
         file.write(json.dumps(spec))
         file.truncate()

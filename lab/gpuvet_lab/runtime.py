@@ -12,7 +12,7 @@ from gpuvet_lab.sim import Machine
 from gpuvet_lab.tools import cluster_program, debian_program
 
 HANDLERS = ("runc", "nvidia")
-KERNEL_PATHS = ("proc/driver", "proc/modules", "sys/bus/pci/devices", "sys/module")
+KERNEL_PATHS = ("proc/driver", "proc/modules", "sys/bus/pci/devices", "sys/module", "sys/devices/system/node")
 
 
 def wrapper(home: Path, handler: str) -> Path:
@@ -52,7 +52,7 @@ def write_plan(home: Path, machine: Machine, allotments: Sequence[Machine]) -> N
     shell = [str(debian_program("busybox")), "sh", "-ec"]
     plan = {
         "kernel": [*shell, script],
-        "refuse": machine.refusal and [*shell, 'printf "%s\\n" "$0" >&2; exit 1', machine.refusal],
+        "refusing_hook": [*shell, 'printf "%s\\n" "$0" >&2; exit 1'],
         # Hooks run before the root turns read-only. This ldconfig is static, so it suits any image.
         "ldconfig": [str(base_root() / "usr/sbin/ldconfig"), "-r"],
         **_injection(machine),
@@ -63,6 +63,8 @@ def write_plan(home: Path, machine: Machine, allotments: Sequence[Machine]) -> N
 
 def _injection(machine: Machine) -> dict[str, object]:
     return {
+        "refusal": machine.refusal,
+        "refused_by_runtime": machine.refused_by_runtime,
         "env": machine.env,
         "mounts": [
             {

@@ -27,7 +27,14 @@ def compile_with_real_headers(tmp_path):
     prelude = tmp_path / "real.h"
     prelude.write_text(REAL_HEADERS)
     includes = [f"-I{folder}" for folder in nvidia.include_dirs()]
-    options = ["-include", prelude, *includes, "-Wno-macro-redefined", "-Wno-switch"]
+    options = [
+        "-include",
+        prelude,
+        *includes,
+        "-Wno-macro-redefined",
+        "-Wno-switch",
+        "-Wno-deprecated-declarations",
+    ]
     return lambda source: build.zig_cc(*options, "-c", source, "-o", tmp_path / "out.o")
 
 

@@ -14,6 +14,7 @@ from gpuvet_lab.oci import requested_gpus
 from gpuvet_lab.sim import Machine, Profile, materialize
 
 _MODULE = "gpuvet.rung"
+_CREATE_FAILED = "failed to create containerd task: failed to create shim task: OCI runtime create failed: "
 _MESSAGES_LIMIT, _MESSAGE_LIMIT = 12 * 1024, 4096  # the kubelet's, for a pod and for a container
 
 
@@ -61,7 +62,7 @@ def _record(profile: Profile, spec: Json) -> Exits:
             asked = "runtimeClassName" in spec and env.get("NVIDIA_VISIBLE_DEVICES", "") not in ("", "void")
             machine = materialize(profile.allotted(count) if count else profile, Path(folder, "machine"))
             if (count or asked) and machine.refusal:
-                cause = f"failed to create containerd task: OCI runtime create failed: {machine.refusal}"
+                cause = _CREATE_FAILED + machine.refusal
                 result = Exit(128, "StartError", cause)
             elif _MODULE in container.get("command", []):
                 env |= machine.host_env if count or asked else {}

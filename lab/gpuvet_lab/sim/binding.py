@@ -10,6 +10,8 @@ _TURING = (7, 5)
 class Binding(Enum):
     WORKING = auto()
     NEEDS_OPEN = auto()  # bound, but it fails to start when first opened
+    INIT_FAILS = auto()  # the same, from a fault of the hardware
+    EXCLUDED = auto()  # bound, and never opened
     DROPPED = auto()
     NEEDS_PROPRIETARY = auto()
     OFF_BUS = auto()
@@ -17,7 +19,7 @@ class Binding(Enum):
     NOT_OFFERED = auto()  # there is no module, or vfio-pci has the GPU
 
 
-BOUND = (Binding.WORKING, Binding.NEEDS_OPEN)
+BOUND = (Binding.WORKING, Binding.NEEDS_OPEN, Binding.INIT_FAILS, Binding.EXCLUDED)
 FAILED_PROBE = (Binding.NEEDS_PROPRIETARY, Binding.OFF_BUS)
 
 
@@ -31,6 +33,10 @@ def binding(gpu: Gpu, driver: Driver) -> Binding:
         return Binding.UNBOUND
     if gpu.off_bus_at_probe:
         return Binding.OFF_BUS
+    if gpu.excluded:
+        return Binding.EXCLUDED
+    if gpu.init_fails:
+        return Binding.INIT_FAILS
     if driver.wsl:  # the Windows driver has no flavours
         return Binding.WORKING
     if driver.flavor == "open" and model.capability < _TURING:

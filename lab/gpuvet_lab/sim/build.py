@@ -33,7 +33,14 @@ _SINCE = {
     "nvmlDeviceGetGridLicensableFeatures_v4": 470,
     "nvmlDeviceGetMemoryInfo_v2": 510,
     "nvmlDeviceGetGpuFabricInfo": 525,
+    "nvmlGetExcludedDeviceCount": 465,
+    "nvmlGetExcludedDeviceInfoByIndex": 465,
+    "nvmlSystemGetConfComputeState": 535,
+    "nvmlSystemGetConfComputeGpusReadyState": 535,
     "nvmlDeviceGetGpuFabricInfoV": 550,
+    "nvmlDeviceGetNumaNodeId": 550,
+    "nvmlDeviceGetSramEccErrorStatus": 550,
+    "nvmlDeviceGetUnrepairableMemoryFlag_v1": 590,
 }
 _FIRST_BRANCH_WITH_NOTE = 575
 

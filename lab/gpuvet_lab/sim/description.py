@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from enum import IntEnum
 from pathlib import Path
 
+from gpuvet_lab.sim.binding import Binding
 from gpuvet_lab.sim.build import symbols_named
 from gpuvet_lab.sim.fields import Gpu
 from gpuvet_lab.sim.profile import Profile
@@ -15,7 +16,15 @@ _ACCESS = {"allowed": 0, "file-mode": 1, "cgroup": 2}
 _COMPUTE_MODES = {"default": 0, "prohibited": 2, "exclusive": 3}
 _UVM_ERRORS = {"broken": 999, "stale": 999, "hmm-failure": 3}
 _ROW_REMAPS = {"none": 0, "pending": 1, "failed": 2}
-_RECOVERY_ACTIONS = {"none": 0, "reset": 1, "reboot": 2, "drain-p2p": 3, "drain-and-reset": 4}
+_RECOVERY_ACTIONS = {
+    "none": 0,
+    "reset": 1,
+    "reboot": 2,
+    "drain-p2p": 3,
+    "drain-and-reset": 4,
+    "recover-imex": 5,
+}
+_CONFIDENTIAL = {"off": 0, "ready": 1, "not-ready": 2}
 _VGPUS = {None: 0, "licensed": 1, "grace": 2, "unlicensed": 3}
 _MIG_RESERVED_MIB = 13
 
@@ -32,10 +41,13 @@ def describe(profile: Profile, library: Release, *, compat: bool, call_log: Path
     driver = profile.driver
     pairing = _pairing(library, profile.running_driver, compat)
     access = _ACCESS[profile.container.device_access]
-    fabric = (driver.fabric_ready, bool(profile.switches))
-    lines = [_line("node", pairing, access, _UVM_ERRORS.get(driver.uvm, 0), *fabric), f"calls {call_log}"]
+    fabric = (driver.fabric_ready, profile.has_fabric, _CONFIDENTIAL[driver.confidential])
+    codes = (_UVM_ERRORS.get(driver.uvm, 0), driver.empty_mig_slot_code)
+    lines = [_line("node", pairing, access, *codes, *fabric), f"calls {call_log}"]
+    lines += [_line("excluded", g.domain, g.bus, g.uuid) for g in profile.gpus_that_are(Binding.EXCLUDED)]
+    injected = profile.injected_gpus
     for gpu in profile.working_gpus:
-        if gpu.injected and driver.module and profile.container.injected != "nothing":
+        if gpu in injected and driver.module and profile.container.injected != "nothing":
             lines += _devices(gpu, driver.module, mps=profile.node.mps)
     for fault in profile.faults:
         where = -1 if fault.gpu is None else fault.gpu
@@ -77,12 +89,20 @@ def _devices(gpu: Gpu, driver: Release, *, mps: bool) -> Iterator[str]:
     yield device(
         -1, model.multiprocessors, (model.total_mib, model.reserved_mib, gpu.used_mib), gpu.uuid, name
     )
+    yield _board(gpu)
     if part := model.mig:
         for instance in range(gpu.mig or 0):
             used = min(gpu.mig_used_mib.get(instance, gpu.used_mib), part.total_mib - _MIG_RESERVED_MIB)
             memory = (part.total_mib, _MIG_RESERVED_MIB, used)
             uuid = gpu.mig_uuid(instance, driver)
             yield device(instance, part.multiprocessors, memory, uuid, f"{name} MIG {part.name}")
+
+
+def _board(gpu: Gpu) -> str:
+    pages = (gpu.retired_single_bit, gpu.retired_double_bit, gpu.retirement_pending)
+    health = (gpu.unrepairable_memory, gpu.sram_threshold_exceeded, gpu.fabric_status, gpu.fabric_health_mask)
+    memory = (-1 if gpu.numa_node is None else gpu.numa_node, gpu.cached_mib, gpu.hardware.integrated)
+    return _line("board", *pages, *health, *memory, gpu.hardware.tegra, gpu.serial or "-")
 
 
 def _line(*words: str | int) -> str:

@@ -39,6 +39,9 @@ class Driver(Section):
     userspace: Version | None = None
     uvm: Literal["loaded", "on-demand", "broken", "stale", "hmm-failure"] = "loaded"
     fabric_ready: bool = True
+    confidential: Literal["off", "ready", "not-ready"] = "off"
+    sxids: list[Annotated[int, Field(ge=10000, le=99999)]] = Field(default_factory=list, max_length=1000)
+    empty_mig_slot_code: Literal[2, 6] = 6
     nouveau: bool = False
     signature_rejected: bool = False
     kernel_log: bool = True
@@ -80,11 +83,23 @@ class GpuSettings(Section):
     vfio: bool = False
     unbound: bool = False
     off_bus_at_probe: bool = False
+    init_fails: bool = False
+    excluded: bool = False
     injected: bool = True
+    cached_mib: NonNegativeInt = 0
     ecc_volatile: Count = 0
     ecc_aggregate: Count = 0
     row_remap: Literal["none", "pending", "failed"] = "none"
-    recovery_action: Literal["none", "reset", "reboot", "drain-p2p", "drain-and-reset"] = "none"
+    retired_single_bit: Count = 0
+    retired_double_bit: Count = 0
+    retirement_pending: bool = False
+    unrepairable_memory: bool = False
+    sram_threshold_exceeded: bool = False
+    recovery_action: Literal["none", "reset", "reboot", "drain-p2p", "drain-and-reset", "recover-imex"] = (
+        "none"
+    )
+    fabric_health_mask: Count = 0x1AA  # every flag false, and the configuration right
+    fabric_status: Count = 0
     vgpu: Literal["licensed", "grace", "unlicensed"] | None = None
     xids: list[Count] = Field(default_factory=list, max_length=1000)
 
@@ -109,8 +124,10 @@ class Gpu(GpuSettings):
             raise ValueError(f"mig: {where} holds {model.mig.per_gpu} instances at most")
         if any(instance >= (self.mig or 0) for instance in self.mig_used_mib):
             raise ValueError(f"mig_used_mib: {where} has {self.mig or 0} instances")
+        if self.cached_mib and not model.superchip:
+            raise ValueError(f"cached_mib: the memory of {where} is no NUMA node")
         usable = model.mig.total_mib if self.mig and model.mig else model.total_mib - model.reserved_mib
-        if max([self.used_mib, *self.mig_used_mib.values()]) > usable:
+        if max([self.used_mib + self.cached_mib, *self.mig_used_mib.values()]) > usable:
             raise ValueError(f"used_mib: {where} has only {usable} MiB to use")
         return self
 
@@ -131,6 +148,16 @@ class Gpu(GpuSettings):
     @property
     def uuid(self) -> str:
         return f"GPU-{uuid.uuid5(uuid.NAMESPACE_OID, f'{self.model} {self.index}')}"
+
+    @property
+    def serial(self) -> str | None:
+        """Only boards for the data center have one, and a guest is not told."""
+        return f"16549230{self.index:05}" if self.hardware.has_ecc and not self.vgpu else None
+
+    @property
+    def numa_node(self) -> int | None:
+        """Each GPU of a superchip has eight nodes, after those of the CPUs, and uses the first."""
+        return 2 + 8 * self.index if self.hardware.superchip and not self.vgpu else None
 
     def mig_uuid(self, instance: int, driver: Release) -> str:
         if driver.branch < 470:
@@ -195,6 +222,7 @@ class Fault(Section):
 
 class Node(Section):
     runtime_handler: bool | None = None
+    toolkit: Annotated[str, Field(pattern=r"^1\.[0-9]{1,2}\.[0-9]{1,2}$")] | None = None
     gpu_capacity: NonNegativeInt | None = None
     gpu_allocatable: NonNegativeInt | None = None
     discovery: bool = True
@@ -207,6 +235,11 @@ class Node(Section):
     dra: bool = False
     dynamic_mig: bool = False
     mig_strategy: Literal["none", "single", "mixed"] | None = None
+
+    @property
+    def jit_cdi(self) -> bool:
+        """Whether the runtime writes a CDI spec for each container, as it does by default from 1.18."""
+        return self.toolkit is not None and int(self.toolkit.split(".")[1]) >= 18
 
     @property
     def mps(self) -> bool:

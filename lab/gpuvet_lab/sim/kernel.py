@@ -1,5 +1,6 @@
 """The kernel's side of a node: its files under proc/, sys/ and dev/."""
 
+import struct
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -21,30 +22,27 @@ _OTHER_DEVICES: list[PciDevice] = [
 ]
 _WSL_DEVICES: list[PciDevice] = [("5f3a:00:00.0", 0x1414, 0x008E, _3D, "dxgkrnl")]
 
+# A Jetson's PCIe ports have NVIDIA's vendor ID.
+_TEGRA_DEVICES: list[PciDevice] = [("0001:00:00.0", _NVIDIA, 0x229E, 0x060400, "pcieport")]
+
 _SECURE_BOOT = "sys/firmware/efi/efivars/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c"
 
 
 def write_kernel_files(profile: Profile, root: Path) -> None:
     for name in ("proc/driver", "sys/bus/pci/devices", "sys/module", "dev"):
         (root / name).mkdir(parents=True)
-    devices = _WSL_DEVICES if profile.driver.wsl else [*_OTHER_DEVICES, *_nvidia_devices(profile)]
-    for address, vendor, device, kind, driver in devices:
-        folder = root / "sys/bus/pci/devices" / address
-        _write(folder / "vendor", f"0x{vendor:04x}\n")
-        _write(folder / "device", f"0x{device:04x}\n")
-        _write(folder / "class", f"0x{kind:06x}\n")
-        if driver:
-            # Where only devices/ is mounted, the link may dangle. Its last name is what tells the driver.
-            (root / "sys/bus/pci/drivers" / driver).mkdir(parents=True, exist_ok=True)
-            (folder / "driver").symlink_to(f"../../drivers/{driver}")
+    _write_pci_devices(profile, root)
     _write_modules(profile, root)
     if module := _linux_module(profile):
         _write(root / "proc/driver/nvidia/version", _version_file(profile.driver))
         (root / "proc/driver/nvidia/gpus").mkdir()
         working = profile.working_gpus
-        for gpu in profile.driven_gpus:
-            text = _information(gpu, module, readable=gpu in working and not gpu.lost)
+        for gpu in (gpu for gpu in profile.driven_gpus if not gpu.hardware.tegra):
+            text = _information(gpu, module, started=gpu in working)
             _write(root / "proc/driver/nvidia/gpus" / gpu.address / "information", text)
+    for gpu in profile.working_gpus:
+        if gpu.numa_node is not None:
+            _write(root / f"sys/devices/system/node/node{gpu.numa_node}/meminfo", _numa_memory(gpu))
     for name in device_nodes(profile):
         _write(root / "dev" / name, "")
     _write(root / "proc/sys/kernel/osrelease", os_release(profile.driver) + "\n")
@@ -54,6 +52,29 @@ def write_kernel_files(profile: Profile, root: Path) -> None:
     if profile.driver.signature_rejected:
         _write(root / _SECURE_BOOT, "\x06\0\0\0\x01")  # four bytes of attributes, then the value
         _write(root / "sys/kernel/security/lockdown", "none [integrity] confidentiality\n")
+
+
+def _write_pci_devices(profile: Profile, root: Path) -> None:
+    devices = _WSL_DEVICES if profile.driver.wsl else [*_OTHER_DEVICES, *_nvidia_devices(profile)]
+    silent = {gpu.address for gpu in profile.gpus.each() if gpu.lost or gpu.off_bus_at_probe}
+    for address, vendor, device, kind, driver in _TEGRA_DEVICES if profile.gpus.hardware.tegra else devices:
+        folder = root / "sys/bus/pci/devices" / address
+        _write(folder / "vendor", f"0x{vendor:04x}\n")
+        _write(folder / "device", f"0x{device:04x}\n")
+        _write(folder / "class", f"0x{kind:06x}\n")
+        # The kernel remembers those three, but reads this from the device, and no answer is all ones.
+        header = struct.pack("<HHII52x", vendor, device, 0x00100006, kind << 8 | 0xA1)
+        (folder / "config").write_bytes(b"\xff" * len(header) if address in silent else header)
+        if driver:
+            # Where only devices/ is mounted, the link may dangle. Its last name is what tells the driver.
+            (root / "sys/bus/pci/drivers" / driver).mkdir(parents=True, exist_ok=True)
+            (folder / "driver").symlink_to(f"../../drivers/{driver}")
+
+
+def _numa_memory(gpu: Gpu) -> str:
+    total, used = gpu.hardware.total_mib - gpu.hardware.reserved_mib, gpu.used_mib + gpu.cached_mib
+    rows = {"MemTotal": total, "MemFree": total - used, "MemUsed": used, "FilePages": gpu.cached_mib}
+    return "".join(f"Node {gpu.numa_node} {name + ':':<15}{mib * 1024:>9} kB\n" for name, mib in rows.items())
 
 
 def _linux_module(profile: Profile) -> Release | None:
@@ -70,7 +91,7 @@ def _nvidia_devices(profile: Profile) -> Iterator[PciDevice]:
     for gpu in profile.gpus.each():
         owner = "nvidia" if gpu in driven else "nouveau" if profile.driver.nouveau else None
         model = gpu.hardware
-        kind = _VGA if model.audio_pci_id else _3D
+        kind = _VGA if model.audio_pci_id or model.integrated else _3D
         yield gpu.address, _NVIDIA, model.pci_id, kind, "vfio-pci" if gpu.vfio else owner
         if model.audio_pci_id:
             audio_owner = "vfio-pci" if gpu.vfio else "snd_hda_intel"
@@ -88,10 +109,13 @@ def _nvidia_devices(profile: Profile) -> Iterator[PciDevice]:
 def _write_modules(profile: Profile, root: Path) -> None:
     driver = profile.driver
     running = _linux_module(profile) is not None
-    dependents = [*driver.modules, *(["nvidia_uvm"] if driver.uvm_loaded else []), "nvidia_modeset"]
+    tegra = profile.gpus.hardware.tegra  # there, nvidia.ko drives only the display
+    uvm = ["nvidia_uvm"] if driver.uvm_loaded and not tegra else []
+    dependents = [*driver.modules, *uvm, "nvidia_modeset"]
     loaded = {
         **dict.fromkeys(dependents, running),
         "nvidia": running,
+        "nvgpu": running and tegra,
         "nouveau": driver.nouveau,
         "vfio_pci": any(gpu.vfio for gpu in profile.gpus.each()),
         "mlx5_core": True,
@@ -117,9 +141,10 @@ def _version_file(driver: Driver) -> str:
     )
 
 
-def _information(gpu: Gpu, driver: Release, *, readable: bool) -> str:
-    # The driver prints question marks for what it cannot read from a GPU that is lost or never started.
-    uuid = gpu.uuid if readable else "GPU-????????-????-????-????-????????????"
+def _information(gpu: Gpu, driver: Release, *, started: bool) -> str:
+    # The driver keeps a UUID once it has read it, and prints question marks for what it cannot read.
+    uuid = gpu.uuid if started or gpu.excluded else "GPU-????????-????-????-????-????????????"
+    readable = started and not gpu.lost
     return (
         f"Model: \t\t {gpu.hardware.name_under(driver)}\n"
         f"IRQ:   \t\t {16 + gpu.index}\n"
@@ -130,7 +155,7 @@ def _information(gpu: Gpu, driver: Release, *, readable: bool) -> str:
         "DMA Mask: \t 0x7fffffffffff\n"
         f"Bus Location: \t {gpu.address}\n"
         f"Device Minor: \t {gpu.index}\n"
-        f"{'GPU Excluded' if driver.branch >= 465 else 'Blacklisted'}:\t No\n"
+        f"{'GPU Excluded' if driver.branch >= 465 else 'Blacklisted'}:\t {'Yes' if gpu.excluded else 'No'}\n"
     )
 
 
@@ -140,7 +165,9 @@ def device_nodes(profile: Profile) -> list[str]:
         return []
     if profile.driver.wsl:
         return ["dxg"]
-    names = ["nvidiactl", *(f"nvidia{gpu.index}" for gpu in profile.driven_gpus if gpu.injected)]
+    names = ["nvidiactl", *(f"nvidia{gpu.index}" for gpu in profile.injected_gpus)]
+    if profile.gpus.hardware.tegra:
+        return [*names, "nvmap", "nvhost-ctrl-gpu"]
     if profile.driver.uvm_loaded and profile.container.injected == "all":
         names += ["nvidia-uvm", "nvidia-uvm-tools"]
     return names

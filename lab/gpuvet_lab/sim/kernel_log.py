@@ -30,6 +30,10 @@ _XIDS = {
     95: "Uncontained: FBHUB. RST: Yes, D-RST: No",
     119: "Timeout after 6s of waiting for RPC response from GPU0 GSP! Expected function 76 (GSP_RM_CONTROL).",
 }
+_SXIDS = {
+    12028: "Non-fatal, Link 32 egress non-posted PRIV error (First)",
+    20034: "Fatal, Link 30 LTSSM Fault Up",
+}
 _XIDS_WITH_A_PROCESS = (13, 31, 43, 45, 94, 95, 119)
 
 
@@ -120,8 +124,14 @@ def _module_load(profile: Profile) -> Iterator[Message]:
             f"The NVIDIA GPU {gpu.address} {_pci_id(gpu)}",
             "installed in this system requires use of the NVIDIA open kernel modules.",
         )
-        yield _nvrm(f"GPU {gpu.address}: RmInitAdapter failed! (0x22:0x56:884)")
-        yield _nvrm(f"GPU {gpu.address}: rm_init_adapter failed, device minor number {gpu.index}")
+        yield from _init_failure(gpu, "0x22:0x56:884")
+    for gpu in profile.gpus_that_are(Binding.INIT_FAILS):
+        yield from _init_failure(gpu, "0x62:0x65:1859")
+
+
+def _init_failure(gpu: Gpu, codes: str) -> Iterator[Message]:
+    yield _nvrm(f"GPU {gpu.address}: RmInitAdapter failed! ({codes})")
+    yield _nvrm(f"GPU {gpu.address}: rm_init_adapter failed, device minor number {gpu.index}")
 
 
 def _nouveau(profile: Profile) -> Iterator[Message]:
@@ -179,6 +189,8 @@ def _in_use(profile: Profile) -> Iterator[Message]:
             yield _ERROR, f"nvidia-uvm: {where} request_free_mem_region() err -34"
         for gpu in profile.working_gpus:
             yield from _xids(gpu, module)
+        for sxid in profile.driver.sxids:
+            yield from _sxid(sxid)
     yield _INFO, "cni0: port 1(veth5c1e02ab) entered forwarding state"
 
 
@@ -187,9 +199,18 @@ def _xids(gpu: Gpu, module: Release) -> Iterator[Message]:
     place = f"PCI:{gpu.address.removesuffix('.0')}"  # these lines leave out the PCI function
     if xids:
         yield _nvrm(f"GPU at {place}: {gpu.uuid}")
+        if gpu.serial:
+            yield _nvrm(f"GPU Board Serial Number: {gpu.serial}")
     for xid in xids:
         nobody = "pid='<unknown>', name=<unknown>, " if module.branch < 570 else ""
         process = "pid=4242, name=python3, " if xid in _XIDS_WITH_A_PROCESS else nobody
         yield _nvrm(f"Xid ({place}): {xid}, {process}{_XIDS.get(xid, 'Ch 00000008')}")
         if xid == _LOST:
             yield _nvrm(f"GPU {gpu.address}: GPU has fallen off the bus.")
+
+
+def _sxid(number: int) -> Iterator[Message]:
+    """Each error takes several lines, and only the first says how grave it is."""
+    details = ("Severity 1 Engine instance 30 Sub-engine instance 00", "Data {0x50610002, 0x10100030}")
+    for text in (_SXIDS.get(number, "Non-fatal, Link 0"), *details):
+        yield _ERROR, f"nvidia-nvswitch0: SXid (PCI:0000:07:00.0): {number}, {text}"

@@ -14,7 +14,7 @@ from gpuvet_lab.sim.cupy_site import write_cupy
 from gpuvet_lab.sim.kernel import device_nodes, write_kernel_files
 from gpuvet_lab.sim.profile import Profile
 from gpuvet_lab.sim.releases import Release
-from gpuvet_lab.sim.toolkit import refusal
+from gpuvet_lab.sim.toolkit import refusal, refuses_in_hook
 
 DRIVER_DIR = "/usr/local/nvidia/lib64"
 WSL_DIR = "/usr/lib/wsl/lib"
@@ -46,6 +46,11 @@ class Machine:
     host_env: dict[str, str]
     refusal: str | None
     call_log: Path
+
+    @property
+    def refused_by_runtime(self) -> bool:
+        """Whether NVIDIA's runtime itself gives the refusal, before runc and its hooks run."""
+        return self.refusal is not None and not refuses_in_hook(self.profile)
 
     def run(self, *command: str, env: Mapping[str, str] | None = None) -> subprocess.CompletedProcess[str]:
         """Run a command on this host with the libraries that a GPU container would have."""
@@ -150,7 +155,7 @@ def _install(profile: Profile, library: str, release: Release, folder: Path, *, 
     built = build(library, release, compat=compat, missing=missing)
     folder.mkdir(parents=True, exist_ok=True)
     soname, name = f"{library}.so.1", built.name
-    if profile.driver.wsl and not compat:  # Windows supplies these, with no version in their names
+    if (profile.driver.wsl or profile.gpus.hardware.tegra) and not compat:  # no version in their names
         name = "libcuda.so.1.1" if library == LIBCUDA else soname
     if name != soname:
         (folder / soname).symlink_to(name)

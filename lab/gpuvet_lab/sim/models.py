@@ -37,6 +37,9 @@ class Model:
     vgpu_name: str | None = None  # of the compute profile that takes the whole GPU
     open_only: bool = False
     superchip: bool = False  # each GPU then has a PCI domain of its own
+    remote_switches: bool = False  # its NVSwitches are on no PCI bus of this machine
+    integrated: bool = False  # it uses the system's memory
+    tegra: bool = False  # it is no PCI device, and nvgpu drives it
 
     @property
     def last_branch(self) -> int | None:
@@ -44,7 +47,7 @@ class Model:
 
     @property
     def has_ecc(self) -> bool:
-        return self.brand != GEFORCE
+        return self.brand != GEFORCE and not self.integrated
 
     def as_vgpu(self) -> "Model":
         """The model as a guest sees it."""
@@ -90,5 +93,14 @@ MODELS = {
     "gh200": Model("NVIDIA GH200 480GB", "hopper", NVIDIA, 0x2342, (9, 0), 132, 97871, 1103,
                    mig=MigSlice("1g.12gb", 11264, 16), vgpu_name="NVIDIA GH200-96C", open_only=True,
                    superchip=True),
+    "b200": Model("NVIDIA B200", "blackwell", NVIDIA, 0x2901, (10, 0), 148, 183359, 728,
+                  open_only=True, remote_switches=True),
+    "gb200": Model("NVIDIA GB200", "blackwell", NVIDIA, 0x2941, (10, 0), 152, 189471, 1024,
+                   open_only=True, superchip=True, remote_switches=True),
+    "gb10": Model("NVIDIA GB10", "blackwell", NVIDIA, 0x2E12, (12, 1), 48, 122570, 0,
+                  open_only=True, integrated=True),
+    "orin": Model("Orin (nvgpu)", "ampere", NVIDIA, 0, (8, 7), 16, 62841, 0, integrated=True, tegra=True),
+    "dgx-display": Model("NVIDIA DGX Display", "turing", NVIDIA, 0x1FB0, (7, 5), 14, 4096, 185,
+                         audio_pci_id=0x10FA),
 }
 # fmt: on

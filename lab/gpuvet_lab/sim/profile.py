@@ -56,6 +56,25 @@ class Profile(Section):
         return self.gpus_that_are(Binding.WORKING)
 
     @property
+    def injected_gpus(self) -> list[Gpu]:
+        """The bound GPUs whose device nodes a container gets."""
+        gpus = self.driven_gpus
+        if self.node.toolkit:  # it lists them through NVML
+            gpus = self.working_gpus
+        if self.node.jit_cdi:  # CDI's `all` has a GPU in MIG mode only through its instances
+            gpus = [gpu for gpu in self._offered_gpus if gpu.mig != 0]
+        return [gpu for gpu in gpus if gpu.injected]
+
+    @property
+    def _offered_gpus(self) -> list[Gpu]:
+        """Those that go-nvlib lists for the toolkit, the device plugin and feature discovery."""
+        return [gpu for gpu in self.working_gpus if gpu.model != "dgx-display"]
+
+    @property
+    def has_fabric(self) -> bool:
+        return bool(self.switches) or self.gpus.hardware.remote_switches
+
+    @property
     def switches(self) -> tuple[int, ...]:
         """The PCI ID of each NVSwitch."""
         return self.gpus.hardware.switch_pci_ids if self.gpus.count >= 8 and not self.driver.wsl else ()
@@ -76,7 +95,7 @@ class Profile(Section):
     @property
     def capacity(self) -> dict[str, int]:
         """Every resource that the device plugin advertises."""
-        counts = labels.capacity(self.node, self.working_gpus)
+        counts = labels.capacity(self.node, self._offered_gpus)
         if self.node.gpu_capacity is not None:
             counts["gpu"] = self.node.gpu_capacity
         return {f"nvidia.com/{name}": count for name, count in counts.items()}
@@ -92,9 +111,11 @@ class Profile(Section):
 
     @property
     def node_labels(self) -> dict[str, str]:
-        on_the_bus = self.node.discovery and self.gpus.count and not self.driver.wsl
+        on_the_bus = (
+            self.node.discovery and self.gpus.count and not (self.driver.wsl or self.gpus.hardware.tegra)
+        )
         correct = {"feature.node.kubernetes.io/pci-10de.present": "true"} if on_the_bus else {}
-        if self.node.discovery and self.driver.module and (gpus := self.working_gpus):
+        if self.node.discovery and self.driver.module and (gpus := self._offered_gpus):
             found = _OPERATOR_LABELS | labels.discovered(self.node, gpus, self.driver.module)
             correct |= {f"nvidia.com/{name}": str(value) for name, value in found.items()}
         return {name: value for name, value in (correct | self.node.labels).items() if value is not None}

@@ -93,6 +93,7 @@ static CUresult start(void) {
         if (!visible.at[i]->forward_compatible) return CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE;
     if (node.pairing == PAIR_NEWER) return CUDA_ERROR_SYSTEM_DRIVER_MISMATCH;
     if (node.uvm_error) return node.uvm_error;
+    if (node.confidential == CONFIDENTIAL_NOT_READY) return CUDA_ERROR_SYSTEM_NOT_READY;
     return node.fabric_ready ? CUDA_SUCCESS : CUDA_ERROR_SYSTEM_NOT_READY;
 }
 
@@ -198,7 +199,7 @@ API CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUde
     case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: *value = device->multiprocessors; break;
     case CU_DEVICE_ATTRIBUTE_COMPUTE_MODE: *value = device->compute_mode; break;
     case CU_DEVICE_ATTRIBUTE_PCI_BUS_ID: *value = device->bus; break;
-    case CU_DEVICE_ATTRIBUTE_INTEGRATED:
+    case CU_DEVICE_ATTRIBUTE_INTEGRATED: *value = device->integrated; break;
     case CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID: *value = 0; break; /* the slot, not the model's number */
     case CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID: *value = device->domain; break;
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: *value = device->major; break;

@@ -38,9 +38,25 @@ static void read_device(const char *line) {
                         &d->utilization, &d->has_ecc, &d->ecc_volatile, &d->ecc_aggregate, &d->row_remap,
                         &d->recovery_action, &d->vgpu, &d->wrong_element, d->uuid, d->name);
     if (fields != 27) return;
+    d->numa_node = -1;
     if (d->instance < 0) last_gpu = d;
     else d->parent = last_gpu;
     node.count++;
+}
+
+/* This line follows its GPU's. */
+static void read_board(const char *line) {
+    if (!node.count) return;
+    Device *d = &node.devices[node.count - 1];
+    sscanf(line, "board %d %d %d %d %d %d %d %d %d %d %d %31s", &d->retired_single, &d->retired_double,
+           &d->retirement_pending, &d->unrepairable, &d->sram_threshold, &d->fabric_status, &d->fabric_mask,
+           &d->numa_node, &d->cached_mib, &d->integrated, &d->tegra, d->serial);
+}
+
+static void read_excluded(const char *line) {
+    if (node.excluded_count == sizeof node.excluded / sizeof *node.excluded) return;
+    Excluded *e = &node.excluded[node.excluded_count];
+    if (sscanf(line, "excluded %d %d %79s", &e->domain, &e->bus, e->uuid) == 3) node.excluded_count++;
 }
 
 static void read_fault(const char *line) {
@@ -58,10 +74,12 @@ __attribute__((constructor)) static void read_node(void) {
     FILE *file = fopen(line, "re");
     if (!file) return;
     while (fgets(line, sizeof line, file)) {
-        sscanf(line, "node %d %d %d %d %d", &node.pairing, &node.access, &node.uvm_error, &node.fabric_ready,
-               &node.has_switches);
+        sscanf(line, "node %d %d %d %d %d %d %d", &node.pairing, &node.access, &node.uvm_error,
+               &node.empty_slot_error, &node.fabric_ready, &node.has_switches, &node.confidential);
         sscanf(line, "calls %4095[^\n]", call_log);
         read_device(line);
+        read_board(line);
+        read_excluded(line);
         read_fault(line);
     }
     fclose(file);

@@ -25,6 +25,11 @@ typedef struct Device {
     int major, minor, multiprocessors, domain, bus, pci_id;
     int total_mib, reserved_mib, used_mib, utilization;
     int has_ecc, ecc_volatile, ecc_aggregate, row_remap, recovery_action, vgpu;
+    int retired_single, retired_double, retirement_pending, unrepairable, sram_threshold;
+    int fabric_status, fabric_mask;
+    int numa_node; /* -1 unless its memory is a NUMA node of the host */
+    int cached_mib, integrated, tegra;
+    char serial[32]; /* "-" where the board has none */
     long wrong_element; /* -1 for none */
     char uuid[96], name[96];
 } Device;
@@ -33,9 +38,19 @@ typedef struct Device {
 typedef enum { PAIR_EXACT, PAIR_FORWARD, PAIR_NEWER, PAIR_OLDER, PAIR_NO_MODULE } Pairing;
 typedef enum { ACCESS_ALLOWED, ACCESS_FILE_MODE, ACCESS_CGROUP } Access;
 
+typedef enum { CONFIDENTIAL_OFF, CONFIDENTIAL_READY, CONFIDENTIAL_NOT_READY } Confidential;
+
+/* A GPU that NVreg_ExcludedGpus names. */
 typedef struct {
-    int pairing, access, fabric_ready, has_switches, count;
+    int domain, bus;
+    char uuid[80];
+} Excluded;
+
+typedef struct {
+    int pairing, access, fabric_ready, has_switches, confidential, count, excluded_count;
+    Excluded excluded[16];
     int uvm_error;               /* what cuInit gives for it, or 0 */
+    int empty_slot_error;        /* what NVML gives for a MIG slot with no instance */
     Device devices[MAX_DEVICES]; /* in PCI order, each GPU followed by its instances */
 } Node;
 

@@ -58,6 +58,8 @@ API const char *nvmlErrorString(nvmlReturn_t result) {
     case NVML_ERROR_NO_PERMISSION: return "Insufficient Permissions";
     case NVML_ERROR_NOT_FOUND: return "Not Found";
     case NVML_ERROR_INSUFFICIENT_SIZE: return "Insufficient Size";
+    case NVML_ERROR_INSUFFICIENT_POWER: return "Insufficient External Power";
+    case NVML_ERROR_IRQ_ISSUE: return "Interrupt Request Issue";
     case NVML_ERROR_DRIVER_NOT_LOADED: return "Driver Not Loaded";
     case NVML_ERROR_TIMEOUT: return "Timeout";
     case NVML_ERROR_LIBRARY_NOT_FOUND: return "NVML Shared Library Not Found";
@@ -163,7 +165,19 @@ API nvmlReturn_t nvmlDeviceGetName(nvmlDevice_t handle, char *name, unsigned int
 
 API nvmlReturn_t nvmlDeviceGetUUID(nvmlDevice_t handle, char *uuid, unsigned int size) {
     ENTER_DEVICE(device, handle, uuid);
-    return copy_text(uuid, size, device->uuid);
+    return copy_text(uuid, size, device->uuid + (device->tegra ? strlen("GPU-") : 0));
+}
+
+API nvmlReturn_t nvmlDeviceGetSerial(nvmlDevice_t handle, char *serial, unsigned int size) {
+    ENTER_GPU(gpu, handle, serial);
+    return strcmp(gpu->serial, "-") ? copy_text(serial, size, gpu->serial) : NVML_ERROR_NOT_SUPPORTED;
+}
+
+API nvmlReturn_t nvmlDeviceGetNumaNodeId(nvmlDevice_t handle, unsigned int *numa_node) {
+    ENTER_GPU(gpu, handle, numa_node);
+    if (gpu->numa_node < 0) return NVML_ERROR_NOT_SUPPORTED;
+    *numa_node = gpu->numa_node;
+    return NVML_SUCCESS;
 }
 
 API nvmlReturn_t nvmlDeviceGetIndex(nvmlDevice_t handle, unsigned int *index) {
@@ -184,13 +198,34 @@ API nvmlReturn_t nvmlDeviceGetBrand(nvmlDevice_t handle, nvmlBrandType_t *brand)
     return NVML_SUCCESS;
 }
 
+static nvmlPciInfo_t pci_info(int domain, int bus) {
+    nvmlPciInfo_t pci = {.domain = domain, .bus = bus};
+    snprintf(pci.busIdLegacy, sizeof pci.busIdLegacy, "%04X:%02X:00.0", domain, bus);
+    snprintf(pci.busId, sizeof pci.busId, "%08X:%02X:00.0", domain, bus);
+    return pci;
+}
+
 API nvmlReturn_t nvmlDeviceGetPciInfo_v3(nvmlDevice_t handle, nvmlPciInfo_t *pci) {
     ENTER_GPU(gpu, handle, pci);
-    *pci = (nvmlPciInfo_t){.domain = gpu->domain, .bus = gpu->bus};
+    if (gpu->tegra) return NVML_ERROR_NOT_SUPPORTED;
+    *pci = pci_info(gpu->domain, gpu->bus);
     pci->pciDeviceId = (unsigned)gpu->pci_id << 16 | 0x10de;
-    snprintf(pci->busIdLegacy, sizeof pci->busIdLegacy, "%04X:%02X:00.0", gpu->domain, gpu->bus);
-    snprintf(pci->busId, sizeof pci->busId, "%08X:%02X:00.0", gpu->domain, gpu->bus);
     return NVML_SUCCESS;
+}
+
+API nvmlReturn_t nvmlGetExcludedDeviceCount(unsigned int *count) {
+    FAULTS(ANY_GPU);
+    REQUIRE(count);
+    *count = node.excluded_count;
+    return NVML_SUCCESS;
+}
+
+API nvmlReturn_t nvmlGetExcludedDeviceInfoByIndex(unsigned int index, nvmlExcludedDeviceInfo_t *info) {
+    FAULTS(ANY_GPU);
+    REQUIRE(info && index < (unsigned)node.excluded_count);
+    const Excluded *gpu = &node.excluded[index];
+    info->pciInfo = pci_info(gpu->domain, gpu->bus);
+    return copy_text(info->uuid, sizeof info->uuid, gpu->uuid);
 }
 
 API nvmlReturn_t nvmlDeviceGetCudaComputeCapability(nvmlDevice_t handle, int *major, int *minor) {
@@ -203,9 +238,10 @@ API nvmlReturn_t nvmlDeviceGetCudaComputeCapability(nvmlDevice_t handle, int *ma
 /* From driver 510 the reserved memory counts as used here. Before, it was left out of the total. */
 API nvmlReturn_t nvmlDeviceGetMemoryInfo(nvmlDevice_t handle, nvmlMemory_t *memory) {
     ENTER_DEVICE(device, handle, memory);
+    if (device->integrated) return NVML_ERROR_NOT_SUPPORTED;
     if (device->mig_enabled) return NVML_ERROR_NO_PERMISSION;
     memory->total = (device->total_mib - (atoi(library_version) < 510 ? device->reserved_mib : 0)) * MIB;
-    memory->free = (device->total_mib - device->reserved_mib - device->used_mib) * MIB;
+    memory->free = (device->total_mib - device->reserved_mib - device->used_mib - device->cached_mib) * MIB;
     memory->used = memory->total - memory->free;
     return NVML_SUCCESS;
 }
@@ -213,17 +249,18 @@ API nvmlReturn_t nvmlDeviceGetMemoryInfo(nvmlDevice_t handle, nvmlMemory_t *memo
 API nvmlReturn_t nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t handle, nvmlMemory_v2_t *memory) {
     ENTER_DEVICE(device, handle, memory);
     if (memory->version != nvmlMemory_v2) return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
+    if (device->integrated) return NVML_ERROR_NOT_SUPPORTED;
     if (device->mig_enabled) return NVML_ERROR_NO_PERMISSION;
     memory->total = device->total_mib * MIB;
     memory->reserved = device->reserved_mib * MIB;
-    memory->used = device->used_mib * MIB;
+    memory->used = (device->used_mib + device->cached_mib) * MIB;
     memory->free = memory->total - memory->reserved - memory->used;
     return NVML_SUCCESS;
 }
 
 API nvmlReturn_t nvmlDeviceGetUtilizationRates(nvmlDevice_t handle, nvmlUtilization_t *utilization) {
     ENTER_GPU(gpu, handle, utilization);
-    if (gpu->mig_enabled) return NVML_ERROR_NOT_SUPPORTED;
+    if (gpu->mig_enabled || gpu->tegra) return NVML_ERROR_NOT_SUPPORTED;
     *utilization = (nvmlUtilization_t){.gpu = gpu->utilization, .memory = gpu->utilization / 2};
     return NVML_SUCCESS;
 }
@@ -253,7 +290,7 @@ API nvmlReturn_t nvmlDeviceGetMigDeviceHandleByIndex(nvmlDevice_t handle, unsign
     if (!gpu->mig_enabled) return NVML_ERROR_NOT_SUPPORTED;
     if (index >= (unsigned)gpu->mig_slots) return NVML_ERROR_INVALID_ARGUMENT;
     EACH_DEVICE(d) if (d->parent == gpu && (unsigned)d->instance == index) return hand_out(d, instance);
-    return NVML_ERROR_NOT_FOUND;
+    return node.empty_slot_error;
 }
 
 API nvmlReturn_t nvmlDeviceIsMigDeviceHandle(nvmlDevice_t handle, unsigned int *is_instance) {

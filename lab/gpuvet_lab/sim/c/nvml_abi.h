@@ -16,8 +16,10 @@ typedef enum {
     NVML_ERROR_NO_PERMISSION = 4,
     NVML_ERROR_NOT_FOUND = 6,
     NVML_ERROR_INSUFFICIENT_SIZE = 7,
+    NVML_ERROR_INSUFFICIENT_POWER = 8,
     NVML_ERROR_DRIVER_NOT_LOADED = 9,
     NVML_ERROR_TIMEOUT = 10,
+    NVML_ERROR_IRQ_ISSUE = 11,
     NVML_ERROR_LIBRARY_NOT_FOUND = 12,
     NVML_ERROR_FUNCTION_NOT_FOUND = 13,
     NVML_ERROR_GPU_IS_LOST = 15,
@@ -56,6 +58,9 @@ enum {
     NVML_VOLATILE_ECC = 0,
     NVML_AGGREGATE_ECC = 1,
     NVML_VALUE_TYPE_UNSIGNED_INT = 1,
+    NVML_FI_DEV_RETIRED_SBE = 29,
+    NVML_FI_DEV_RETIRED_DBE = 30,
+    NVML_FI_DEV_RETIRED_PENDING = 31,
     NVML_FI_DEV_GET_GPU_RECOVERY_ACTION = 230,
     NVML_GPU_VIRTUALIZATION_MODE_NONE = 0,
     NVML_GPU_VIRTUALIZATION_MODE_VGPU = 2,
@@ -63,6 +68,9 @@ enum {
     NVML_GPU_FABRIC_STATE_NOT_SUPPORTED = 0,
     NVML_GPU_FABRIC_STATE_IN_PROGRESS = 2,
     NVML_GPU_FABRIC_STATE_COMPLETED = 3,
+    NVML_GPU_FABRIC_HEALTH_SUMMARY_HEALTHY = 1,
+    NVML_GPU_FABRIC_HEALTH_SUMMARY_UNHEALTHY = 2,
+    NVML_GPU_FABRIC_HEALTH_SUMMARY_LIMITED_CAPACITY = 3,
 };
 
 typedef union {
@@ -115,5 +123,41 @@ typedef struct {
 } nvmlGpuFabricInfo_v2_t;
 
 #define nvmlGpuFabricInfo_v2 (sizeof(nvmlGpuFabricInfo_v2_t) | 2 << 24)
+
+typedef struct {
+    unsigned int version;
+    unsigned char clusterUuid[16];
+    nvmlReturn_t status;
+    unsigned int cliqueId;
+    nvmlGpuFabricState_t state;
+    unsigned int healthMask;
+    unsigned char healthSummary;
+} nvmlGpuFabricInfo_v3_t;
+
+#define nvmlGpuFabricInfo_v3 (sizeof(nvmlGpuFabricInfo_v3_t) | 3 << 24)
+
+typedef struct {
+    unsigned int bUnrepairableMemory;
+} nvmlUnrepairableMemoryStatus_v1_t;
+
+typedef struct {
+    unsigned int version;
+    unsigned long long aggregateUncParity, aggregateUncSecDed, aggregateCor;
+    unsigned long long volatileUncParity, volatileUncSecDed, volatileCor;
+    unsigned long long aggregateUncBucketL2, aggregateUncBucketSm, aggregateUncBucketPcie;
+    unsigned long long aggregateUncBucketMcu, aggregateUncBucketOther;
+    unsigned int bThresholdExceeded;
+} nvmlEccSramErrorStatus_v1_t;
+
+#define nvmlEccSramErrorStatus_v1 (sizeof(nvmlEccSramErrorStatus_v1_t) | 1 << 24)
+
+typedef struct {
+    unsigned int environment, ccFeature, devToolsMode;
+} nvmlConfComputeSystemState_t;
+
+typedef struct {
+    nvmlPciInfo_t pciInfo;
+    char uuid[80];
+} nvmlExcludedDeviceInfo_t;
 
 #endif

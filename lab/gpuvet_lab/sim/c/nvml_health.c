@@ -1,10 +1,12 @@
 /* NVML's account of a GPU's health: memory errors, recovery, the vGPU licence and the fabric. */
 #include <stdlib.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "nvml_entry.h"
 
 #define FIRST_BRANCH_WITH_RECOVERY_ACTION 565
+#define FIRST_BRANCH_WITH_FABRIC_SUMMARY 580
 
 API nvmlReturn_t nvmlDeviceGetEccMode(nvmlDevice_t handle, nvmlEnableState_t *current,
                                       nvmlEnableState_t *pending) {
@@ -36,8 +38,39 @@ API nvmlReturn_t nvmlDeviceGetRemappedRows(nvmlDevice_t handle, unsigned int *co
     return NVML_SUCCESS;
 }
 
+API nvmlReturn_t nvmlDeviceGetUnrepairableMemoryFlag_v1(nvmlDevice_t handle,
+                                                        nvmlUnrepairableMemoryStatus_v1_t *status) {
+    ENTER_GPU(gpu, handle, status);
+    if (!gpu->has_ecc || gpu->major < 9 || gpu->vgpu) return NVML_ERROR_NOT_SUPPORTED;
+    status->bUnrepairableMemory = gpu->unrepairable;
+    return NVML_SUCCESS;
+}
+
+API nvmlReturn_t nvmlDeviceGetSramEccErrorStatus(nvmlDevice_t handle, nvmlEccSramErrorStatus_v1_t *status) {
+    ENTER_GPU(gpu, handle, status);
+    if (status->version != nvmlEccSramErrorStatus_v1) return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
+    if (!gpu->has_ecc || gpu->major < 8 || gpu->vgpu) return NVML_ERROR_NOT_SUPPORTED;
+    if (geteuid()) return NVML_ERROR_NO_PERMISSION;
+    *status = (nvmlEccSramErrorStatus_v1_t){status->version, .bThresholdExceeded = gpu->sram_threshold};
+    return NVML_SUCCESS;
+}
+
+/* From Ampere on, rows are remapped and no page is retired. */
+static nvmlReturn_t retired_pages(const Device *gpu, int value, nvmlFieldValue_t *field) {
+    if (!gpu->has_ecc || gpu->major >= 8 || gpu->vgpu) return NVML_ERROR_NOT_SUPPORTED;
+    field->valueType = NVML_VALUE_TYPE_UNSIGNED_INT;
+    field->value.uiVal = value;
+    return NVML_SUCCESS;
+}
+
 static nvmlReturn_t read_field(const Device *gpu, nvmlFieldValue_t *field) {
-    if (field->fieldId != NVML_FI_DEV_GET_GPU_RECOVERY_ACTION) return NVML_ERROR_NOT_SUPPORTED;
+    switch (field->fieldId) {
+    case NVML_FI_DEV_RETIRED_SBE: return retired_pages(gpu, gpu->retired_single, field);
+    case NVML_FI_DEV_RETIRED_DBE: return retired_pages(gpu, gpu->retired_double, field);
+    case NVML_FI_DEV_RETIRED_PENDING: return retired_pages(gpu, gpu->retirement_pending, field);
+    case NVML_FI_DEV_GET_GPU_RECOVERY_ACTION: break;
+    default: return NVML_ERROR_NOT_SUPPORTED;
+    }
     if (atoi(library_version) < FIRST_BRANCH_WITH_RECOVERY_ACTION) return NVML_ERROR_INVALID_ARGUMENT;
     if (gpu->vgpu) return NVML_ERROR_NOT_SUPPORTED;
     field->valueType = NVML_VALUE_TYPE_UNSIGNED_INT;
@@ -78,22 +111,51 @@ API nvmlReturn_t nvmlDeviceGetGridLicensableFeatures_v4(nvmlDevice_t handle,
     return NVML_SUCCESS;
 }
 
-static nvmlReturn_t fabric_state(const Device *gpu, nvmlGpuFabricState_t *state) {
+static nvmlReturn_t fabric_state(const Device *gpu, nvmlGpuFabricState_t *state, nvmlReturn_t *status) {
     if (gpu->major < 9 || gpu->vgpu) return NVML_ERROR_NOT_SUPPORTED;
     if (!node.has_switches) *state = NVML_GPU_FABRIC_STATE_NOT_SUPPORTED;
     else *state = node.fabric_ready ? NVML_GPU_FABRIC_STATE_COMPLETED : NVML_GPU_FABRIC_STATE_IN_PROGRESS;
+    *status = gpu->fabric_status;
     return NVML_SUCCESS;
 }
 
 API nvmlReturn_t nvmlDeviceGetGpuFabricInfo(nvmlDevice_t handle, nvmlGpuFabricInfo_t *info) {
     ENTER_GPU(gpu, handle, info);
     *info = (nvmlGpuFabricInfo_t){0};
-    return fabric_state(gpu, &info->state);
+    return fabric_state(gpu, &info->state, &info->status);
 }
 
-API nvmlReturn_t nvmlDeviceGetGpuFabricInfoV(nvmlDevice_t handle, nvmlGpuFabricInfo_v2_t *info) {
+/* The mask has four flags of two bits, where 1 is true, and then four bits for a wrong configuration. */
+static unsigned char fabric_summary(unsigned int mask) {
+    if (!mask) return 0;
+    for (int shift = 2; shift < 8; shift += 2)
+        if ((mask >> shift & 3) == 1) return NVML_GPU_FABRIC_HEALTH_SUMMARY_UNHEALTHY;
+    if ((mask >> 8 & 15) > 1) return NVML_GPU_FABRIC_HEALTH_SUMMARY_UNHEALTHY;
+    if ((mask & 3) == 1) return NVML_GPU_FABRIC_HEALTH_SUMMARY_LIMITED_CAPACITY;
+    return NVML_GPU_FABRIC_HEALTH_SUMMARY_HEALTHY;
+}
+
+/* Version 2 is version 3 without its last field. */
+API nvmlReturn_t nvmlDeviceGetGpuFabricInfoV(nvmlDevice_t handle, nvmlGpuFabricInfo_v3_t *info) {
     ENTER_GPU(gpu, handle, info);
-    if (info->version != nvmlGpuFabricInfo_v2) return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
-    *info = (nvmlGpuFabricInfo_v2_t){.version = info->version};
-    return fabric_state(gpu, &info->state);
+    bool v3 = info->version == nvmlGpuFabricInfo_v3 && atoi(library_version) >= FIRST_BRANCH_WITH_FABRIC_SUMMARY;
+    if (!v3 && info->version != nvmlGpuFabricInfo_v2) return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
+    *(nvmlGpuFabricInfo_v2_t *)info = (nvmlGpuFabricInfo_v2_t){.version = info->version};
+    info->healthMask = node.has_switches ? gpu->fabric_mask : 0;
+    if (v3) info->healthSummary = fabric_summary(info->healthMask);
+    return fabric_state(gpu, &info->state, &info->status);
+}
+
+API nvmlReturn_t nvmlSystemGetConfComputeState(nvmlConfComputeSystemState_t *state) {
+    FAULTS(ANY_GPU);
+    REQUIRE(state);
+    *state = (nvmlConfComputeSystemState_t){.ccFeature = node.confidential != CONFIDENTIAL_OFF};
+    return NVML_SUCCESS;
+}
+
+API nvmlReturn_t nvmlSystemGetConfComputeGpusReadyState(unsigned int *accepting_work) {
+    FAULTS(ANY_GPU);
+    REQUIRE(accepting_work);
+    *accepting_work = node.confidential == CONFIDENTIAL_READY;
+    return NVML_SUCCESS;
 }

@@ -1,0 +1,3 @@
+base: healthy
+description: An NVSwitch has logged a fatal error
+driver: {sxids: [20034]}
