@@ -42,7 +42,7 @@ def test_a_wrong_element_on_device_5_of_8_names_that_gpu_alone(tmp_path):
     (finding,) = report["findings"]
     assert finding["reason"] == "WrongResult"
     assert f"GPU 5 (NVIDIA H100 80GB HBM3, {uuid})" in finding["message"]
-    assert finding["evidence"]["gpus"] == [{"index": 5, "uuid": uuid}]
+    assert [(gpu["index"], gpu["uuid"]) for gpu in finding["evidence"]["gpus"]] == [(5, uuid)]
     assert (finding["evidence"]["mismatch"]["count"], finding["evidence"]["mismatch"]["firstIndex"]) == (
         1,
         777,

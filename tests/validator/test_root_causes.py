@@ -196,11 +196,6 @@ ODD = {
     "Pascal on its last branch": ("healthy", one("gtx-1080-ti", "580.95.05"), []),
     "lifetime ECC counts": ("healthy", at(1, ecc_aggregate=40), []),
     "a pending row remap": ("healthy", at(1, row_remap="pending"), [("GpuResetRequired", "warning")]),
-    "drain and reset": (
-        "healthy",
-        at(1, recovery_action="drain-and-reset"),
-        [("GpuResetRequired", "warning")],
-    ),
     "a licensed vGPU": ("healthy", {"gpus": {"count": 1, "vgpu": "licensed"}}, []),
     "a vGPU that still computes": (
         "healthy",

@@ -40,13 +40,19 @@ class Cuda(IntEnum):
 
 
 class NvmlCode(IntEnum):
+    INVALID_ARGUMENT = 2
+    NOT_SUPPORTED = 3
     NO_PERMISSION = 4
     NOT_FOUND = 6
+    INSUFFICIENT_POWER = 8
     DRIVER_NOT_LOADED = 9
+    IRQ_ISSUE = 11
+    LIBRARY_NOT_FOUND = 12
     GPU_IS_LOST = 15
     RESET_REQUIRED = 16
     OPERATING_SYSTEM = 17
     VERSION_MISMATCH = 18
+    GPU_NOT_FOUND = 28
     UNKNOWN = 999
 
 
@@ -188,12 +194,14 @@ NVML_WORDING = {
         (4, "NO_PERMISSION", "Insufficient Permissions"),
         (8, "INSUFFICIENT_POWER", "Insufficient External Power"),
         (9, "DRIVER_NOT_LOADED", "Driver Not Loaded"),
+        (11, "IRQ_ISSUE", "Interrupt Request Issue"),
         (12, "LIBRARY_NOT_FOUND", "NVML Shared Library Not Found"),
         (13, "FUNCTION_NOT_FOUND", "Function Not Found"),
         (15, "GPU_IS_LOST", "GPU is lost"),
         (16, "RESET_REQUIRED", "GPU requires reset"),
         (17, "OPERATING_SYSTEM", "GPU access blocked by the operating system"),
         (18, "LIB_RM_VERSION_MISMATCH", "Driver/library version mismatch"),
+        (28, "GPU_NOT_FOUND", "No supported GPUs were found"),
         (999, "UNKNOWN", "Unknown Error"),
     )
 }

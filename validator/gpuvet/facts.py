@@ -7,6 +7,8 @@ from gpuvet.needs import Inspection
 from gpuvet.requirements import Requirements
 
 _PASSTHROUGH = ("vfio", "pci-stub", "nvgrace_gpu_vfio")
+# A DGX Station's display card. NVIDIA's device plugin and CDI specs leave it out by these names.
+_DISPLAY_ONLY = ("DGX Display", "NVIDIA DGX Display")
 
 
 class Mishap(StrEnum):
@@ -40,6 +42,23 @@ class PciGpu:
     device_id: str
     vga: bool = False
     driver: str | None = None
+    responds: bool | None = None  # to a read of its PCI configuration
+    # The rest is what NVIDIA's kernel module knows of it.
+    name: str | None = None
+    uuid: str | None = None
+    serial: str | None = None
+    minor: int | None = None  # the N of /dev/nvidiaN
+    initialised: bool | None = None  # false too for a healthy GPU that nothing has opened
+    excluded: bool | None = None  # by NVreg_ExcludedGpus
+
+    @property
+    def passed_through(self) -> bool:
+        return (self.driver or "").startswith(_PASSTHROUGH)
+
+    @property
+    def withheld(self) -> bool:
+        """Whether it is kept from this machine's CUDA programs on purpose."""
+        return self.passed_through or bool(self.excluded) or self.name in _DISPLAY_ONLY
 
 
 @dataclass(frozen=True)
@@ -55,8 +74,17 @@ class Kernel:
 
     @property
     def host_gpus(self) -> tuple[PciGpu, ...]:
-        """The GPUs on the bus that are not set aside for virtual machines."""
-        return tuple(gpu for gpu in self.pci_gpus or () if not (gpu.driver or "").startswith(_PASSTHROUGH))
+        """The GPUs on the bus that should run CUDA."""
+        return tuple(gpu for gpu in self.pci_gpus or () if not gpu.withheld)
+
+    @property
+    def nvml_order(self) -> tuple[PciGpu, ...]:
+        """The GPUs as NVML numbers them on the host, if all of them have initialised."""
+        return tuple(gpu for gpu in self.pci_gpus or () if gpu.driver == "nvidia" and not gpu.excluded)
+
+    @property
+    def tegra(self) -> bool:
+        return "nvgpu" in (self.modules or ())
 
 
 @dataclass(frozen=True)
@@ -79,6 +107,7 @@ class Access:
     in_container: bool = False
     cuda_visible_devices: str | None = None
     driver_capabilities: str | None = None
+    mig_on_demand: bool | None = None  # a DRA driver makes MIG instances as pods claim them
     trouble: Trouble | None = None
 
     def leaves_all_visible(self, count: int) -> bool:
@@ -90,7 +119,9 @@ class Access:
 
     @property
     def gpu_nodes(self) -> tuple[str, ...]:
-        return tuple(node for node in self.device_nodes if node[-1].isdigit() or node.endswith("dxg"))
+        return tuple(
+            node for node in self.device_nodes if node[-1].isdigit() or node.endswith(("dxg", "nvmap"))
+        )
 
 
 @dataclass(frozen=True)
@@ -98,6 +129,7 @@ class Load:
     used_mib: int | None = None
     includes_reserved: bool = False  # NVML before driver 510 cannot tell the driver's own share apart
     utilization: int | None = None
+    file_cache_mib: int | None = None  # counts as used where the GPU's memory is a NUMA node of the host
 
 
 @dataclass(frozen=True)
@@ -112,8 +144,16 @@ class Health:
     ecc_lifetime: int | None = None
     remap_pending: bool | None = None
     remap_failed: bool | None = None
+    retired_single_bit: int | None = None  # pages, before Ampere
+    retired_double_bit: int | None = None
+    retirement_pending: bool | None = None
+    unrepairable_memory: bool | None = None
+    sram_threshold_exceeded: bool | None = None
     recovery_action: str | None = None
     fabric_ready: bool | None = None
+    fabric_error: int | None = None  # NVML's code for a registration that ended badly
+    fabric_health_mask: int | None = None
+    fabric_health_summary: int | None = None
     vgpu_licensed: bool | None = None
 
 
@@ -123,6 +163,7 @@ class Gpu:
     uuid: str | None = None
     name: str | None = None
     pci_address: str | None = None
+    serial: str | None = None
     compute_capability: str | None = None
     memory_mib: int | None = None
     compute_mode: str | None = None
@@ -137,6 +178,8 @@ class Gpu:
 class Nvml:
     driver_version: str | None = None
     gpus: tuple[Gpu, ...] | None = None
+    excluded: tuple[str, ...] | None = None  # the PCI addresses of GPUs that NVreg_ExcludedGpus names
+    confidential_ready: bool | None = None  # None unless confidential computing is on
     error: CallError | None = None
     trouble: Trouble | None = None
 
@@ -289,11 +332,13 @@ class Facts:
 
     @property
     def gpus(self) -> tuple[Gpu, ...]:
-        return (self.nvml and self.nvml.gpus) or ()
+        listed = (self.nvml and self.nvml.gpus) or ()
+        return tuple(gpu for gpu in listed if gpu.name not in _DISPLAY_ONLY)
 
     @property
     def cuda_devices(self) -> tuple[CudaDevice, ...]:
-        return (self.libcuda and self.libcuda.init.devices) or ()
+        listed = (self.libcuda and self.libcuda.init.devices) or ()
+        return tuple(device for device in listed if device.name not in _DISPLAY_ONLY)
 
     @property
     def cuda_starts(self) -> bool:
@@ -323,6 +368,10 @@ class Facts:
         access, on_bus = self.access, len(self.gpus_on_bus)
         if access is None or access.trouble or access.denied_nodes or not access.leaves_all_visible(on_bus):
             return False
+        # NVML works and was given no GPU's node, so whoever made the nodes found no GPU either.
+        none_found = self.nvml is not None and self.nvml.gpus == () and not access.gpu_nodes
+        if none_found and (access.all_gpus_requested or not access.in_container):
+            return "/dev/nvidiactl" in access.device_nodes
         if access.all_gpus_requested:
             return bool(access.gpu_nodes) or self.gpus_held == 0
         # On the host itself, a GPU that the driver did not take has no device node.

@@ -32,6 +32,7 @@ class Options:
     include_busy: bool = False
     requirements: Requirements | None = None
     unasked: bool = False  # nobody is waiting for this run, so a GPU whose load is unknown is left alone
+    mig_on_demand: bool = False
 
 
 def climb(options: Options) -> Facts:
@@ -43,21 +44,27 @@ def climb(options: Options) -> Facts:
 
 def driver_rung(facts: Facts, options: Options) -> Facts:
     modules = options.requirements.kernel_modules if options.requirements else ()
-    return replace(facts, requirements=options.requirements, kernel=read_kernel(options.root, modules))
+    kernel = read_kernel(options.root, modules)
+    if facts.kernel and kernel.pci_gpus:
+        # NVIDIA's legacy runtime hides the module's entries for GPUs that the container was not given.
+        earlier = {(gpu.address, gpu.driver): gpu for gpu in facts.kernel.pci_gpus or ()}
+        gpus = (g if g.name else earlier.get((g.address, g.driver), g) for g in kernel.pci_gpus)
+        kernel = replace(kernel, pci_gpus=tuple(gpus))
+    return replace(facts, requirements=options.requirements, kernel=kernel)
 
 
 def libcuda_rung(facts: Facts, options: Options, beside: Sequence[Probe[Any]] = ()) -> Facts:
-    nvml, init = Probe(read_nvml), Probe(initialise)
+    nvml, init = Probe(partial(read_nvml, options.root)), Probe(initialise)
     runtime, link = (Probe(partial(identify, name)) for name in (LIBCUDA, LIBCUDA_LINK))
+    isolate.run([nvml, init, runtime, link, *beside], options.timeout)
+    # The first calls can load kernel modules and make device nodes, so those are read after them.
     access = Probe(partial(read_access, options.root, options.all_gpus))
-    isolate.run([nvml, init, runtime, link, access, *beside], options.timeout)
-    # The first CUDA call can load kernel modules, so the kernel is read after it.
     facts = driver_rung(facts, options)
     module_version = facts.kernel.module_version if facts.kernel else None
 
     # The folders on the loader's path may be on a mount that hangs.
     files = Probe(partial(list_libraries, options.root, module_version))
-    isolate.run([files], options.timeout)
+    isolate.run([files, access], options.timeout)
     libcuda = replace(
         Libcuda(Library(LIBCUDA), Library(LIBCUDA_LINK), trouble=files.result)
         if isinstance(files.result, Trouble)
@@ -70,7 +77,7 @@ def libcuda_rung(facts: Facts, options: Options, beside: Sequence[Probe[Any]] = 
         facts,
         access=Access(all_gpus_requested=options.all_gpus, trouble=access.result)
         if isinstance(access.result, Trouble)
-        else access.result,
+        else replace(access.result, mig_on_demand=options.mig_on_demand or None),
         nvml=_nvml(nvml),
         libcuda=replace(libcuda, host_cuda_level=_host_cuda_level(libcuda, module_version, options)),
     )
@@ -78,7 +85,7 @@ def libcuda_rung(facts: Facts, options: Options, beside: Sequence[Probe[Any]] = 
 
 def vectoradd_rung(facts: Facts, options: Options) -> Facts:
     # A workload may have taken a GPU since the last container looked.
-    nvml = Probe(read_nvml)
+    nvml = Probe(partial(read_nvml, options.root))
     isolate.run([nvml], options.timeout)
     return _compute(replace(facts, nvml=_nvml(nvml)), options)
 

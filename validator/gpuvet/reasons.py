@@ -73,6 +73,7 @@ class Reason(StrEnum):
     UNREADABLE_FILE = "UnreadableFile"
     VALIDATOR_ERROR = "ValidatorError"
     GPU_BUSY = "GpuBusy"
+    NOT_ALL_GPUS_TESTED = "NotAllGpusTested"
 
 
 @dataclass(frozen=True)
@@ -133,7 +134,7 @@ CATALOGUE: dict[Reason, Entry] = {
     Reason.GPU_LOST: Entry(
         _KERNEL,
         Verdict.FAILED,
-        "A GPU fell off the bus or stopped answering.",
+        "A GPU fell off the bus, stopped answering or failed to initialise.",
         "Drain and power-cycle the machine. If it happens again, check power, cooling and seating.",
     ),
     Reason.GPU_COUNT_MISMATCH: Entry(
@@ -151,19 +152,22 @@ CATALOGUE: dict[Reason, Entry] = {
     Reason.FABRIC_NOT_READY: Entry(
         _KERNEL,
         Verdict.FAILED,
-        "CUDA error 802: a daemon that the GPUs need, usually Fabric Manager, is not running.",
+        "The NVLink fabric is unhealthy, or CUDA gives error 802: the GPUs wait for Fabric Manager or, under "
+        "confidential computing, for attestation.",
         "Install and start nvidia-fabricmanager at exactly the driver's version.",
     ),
     Reason.MIG_NO_INSTANCES: Entry(
         _KERNEL,
         Verdict.FAILED,
-        "A GPU has MIG on and no instance, so nothing can run on it.",
+        "A GPU has MIG on and no instance, so nothing can run on it. Only a note where instances are made "
+        "on demand.",
         "Create MIG instances on it, or turn MIG off with `nvidia-smi -i INDEX -mig 0`.",
     ),
     Reason.ECC_UNCORRECTABLE: Entry(
         _KERNEL,
         Verdict.FAILED,
-        "A GPU has had an uncorrectable memory error since its driver loaded, or failed to remap a row.",
+        "A GPU has had an uncorrectable memory error since its driver loaded, or its memory is worn past "
+        "repair.",
         "Drain the machine and reset the GPU. If it happens again, replace the card.",
     ),
     Reason.GPU_RESET_REQUIRED: Entry(
@@ -454,5 +458,12 @@ CATALOGUE: dict[Reason, Entry] = {
         "A GPU is in use, so no kernel was run on it, and it has no earlier result from this boot.",
         "Run again when the GPU is idle; the operator does so by itself. `gpuvet check --include-busy` "
         "tests it anyway.",
+    ),
+    Reason.NOT_ALL_GPUS_TESTED: Entry(
+        _NO_VERDICT,
+        Verdict.UNKNOWN,
+        "Nothing is known to be wrong, but no kernel could run: MIG instances are made on demand, and no GPU "
+        "has one now.",
+        "To get a pass, turn MIG off on one GPU or give it an idle instance.",
     ),
 }

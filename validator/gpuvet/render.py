@@ -10,7 +10,7 @@ from rich.text import Text
 from gpuvet.facts import Candidate, Facts, Library, Outcome
 from gpuvet.reasons import Reason, Verdict
 from gpuvet.report import Finding, Report, Severity
-from gpuvet.rules.compat import describe_note
+from gpuvet.rules.compat import describe_fit
 from gpuvet.text import plain
 
 # A mark, its stand-in where the output is not Unicode, and a style.
@@ -118,4 +118,4 @@ def _search(library: Library, candidates: Sequence[Candidate], facts: Facts) -> 
 
 
 def _note(candidate: Candidate, facts: Facts) -> str:
-    return f"; {describe_note(candidate.note, facts)}" if candidate.note and facts.driver_version else ""
+    return f"; {fit}" if (fit := describe_fit(candidate, facts)) else ""

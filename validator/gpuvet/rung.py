@@ -40,7 +40,13 @@ def main() -> int:
     try:
         required = args.requirements and decode(Requirements, args.requirements, "requirements")
         options = ladder.Options(
-            args.root, args.timeout, not args.some_gpus, args.include_busy, required or None, unasked=True
+            args.root,
+            args.timeout,
+            not args.some_gpus,
+            args.include_busy,
+            required or None,
+            unasked=True,
+            mig_on_demand=args.mig_on_demand,
         )
         report = _measure(args.rung, args.facts, options)
     except Exception as error:

@@ -34,6 +34,9 @@ def _as_support(_: click.Context, __: click.Parameter, word: str | None) -> Cuda
 @click.option("--all-gpus", is_flag=True, help="Expect every GPU on the PCI bus, even in a container.")
 @click.option("--include-busy", is_flag=True, help="Test GPUs that are in use too.")
 @click.option(
+    "--mig-on-demand", is_flag=True, help="MIG instances are made as needed, so a GPU may have none."
+)
+@click.option(
     "--label",
     "labels",
     multiple=True,
@@ -61,6 +64,7 @@ def check(
     timeout: float,
     all_gpus: bool,
     include_busy: bool,
+    mig_on_demand: bool,
     labels: dict[str, str],
     **wanted: Any,
 ) -> NoReturn:
@@ -68,7 +72,10 @@ def check(
 
     Exits 0 if it passed, 1 if it failed, 2 on bad usage, and 3 if there is no verdict.
     """
-    report = examine(ladder.Options(root, timeout, all_gpus, include_busy, _requirements(wanted)))
+    required = _requirements(wanted)
+    report = examine(
+        ladder.Options(root, timeout, all_gpus, include_busy, required, mig_on_demand=mig_on_demand)
+    )
     facts = report.facts
     report = report.adding(
         label_findings(labels, facts.driver_version, facts.cuda_version, facts.models or ())

@@ -9,6 +9,7 @@ from gpuvet.rules.kernel_log import (
     ASKS_FOR_A_RESET,
     HMM_FAILED,
     SIGNATURE_REFUSED,
+    SXID_FIX,
     XID,
     XID_REASONS,
 )
@@ -92,7 +93,7 @@ _KERNEL = (
         R.GPU_RESET_REQUIRED,
         "An NVSwitch had a fatal error.",
         keys=("nvidia-nvswitch: SXid",),
-        fix="Drain the machine. Reboot it, or stop Fabric Manager and reset all its GPUs together.",
+        fix=SXID_FIX,
     ),
     failure(
         r"«Remapping Failure Occurred» : Yes",

@@ -9,7 +9,7 @@ from gpuvet.facts import Access, GuardedNode
 from gpuvet.probes.files import children, exists
 from gpuvet.probes.isolate import Watch
 
-_NODE = re.compile(r"nvidia(ctl|-uvm|[0-9]+)|dxg")
+_NODE = re.compile(r"nvidia(ctl|-uvm|[0-9]+)|dxg|nvmap")  # the last two are WSL's and Jetson's
 _CONTAINER_MARKS = (".dockerenv", "run/.containerenv", ".singularity.d")
 # Opening /dev/nvidiaN wakes the GPU, which can take seconds. These two are enough to see a denial.
 _CHEAP_TO_OPEN = ("nvidiactl", "nvidia-uvm")

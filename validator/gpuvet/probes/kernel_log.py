@@ -3,6 +3,7 @@
 import errno
 import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 from gpuvet.text import plain
@@ -13,6 +14,7 @@ _RECORD = re.compile(rb"^([0-7]),\d+,\d+,[^;\n]*;(.*)$", re.MULTILINE)  # higher
 _ABOUT_THE_DRIVER = re.compile(
     r"NVRM|nvidia|request_free_mem_region|unsigned module|module with unavailable key|PKCS#7", re.IGNORECASE
 )
+_SERIAL = re.compile(r"GPU at PCI:([0-9a-f:]+): .*\nNVRM: GPU Board Serial Number: (\w{6,30})$", re.MULTILINE)
 _DRIVER_LOADS = re.compile(r"NVRM: loading NVIDIA")
 
 
@@ -29,8 +31,14 @@ def read_kernel_log(root: Path) -> tuple[str, ...] | None:
     loaded_at = max((i for i, line in enumerate(lines) if _DRIVER_LOADS.search(line)), default=0)
     current = [line for i, line in enumerate(lines) if i >= loaded_at or "Xid" not in line]
     # One crashing program can log the same Xid thousands of times, and must not push out the rest.
-    latest = {re.sub(r"(Xid \([^)]*\): \d+).*", r"\1", line): line for line in current}
+    # The details of a fatal SXid follow it under the same number.
+    latest = {re.sub(r"(Xid \([^)]*\): \d+(?:, Fatal)?).*", r"\1", line): line for line in current}
     return tuple(latest.values())[-_MOST_LINES:]
+
+
+def logged_serials(lines: Iterable[str]) -> dict[str, str]:
+    """Return serial numbers by PCI address. The driver logs a GPU's before its first Xid."""
+    return {f"{address}.0": serial for address, serial in _SERIAL.findall("\n".join(lines))}
 
 
 def _drain(path: Path) -> bytes:

@@ -4,50 +4,64 @@ A query that is refused, unsupported or missing from an old driver leaves a gap 
 """
 
 import ctypes
+import re
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from gpuvet.codes import NvmlCode
-from gpuvet.facts import Gpu, Health, Load, MigInstance, Nvml
+from gpuvet.facts import Gpu, Load, MigInstance, Nvml
+from gpuvet.probes.files import read_text
 from gpuvet.probes.isolate import Watch
 from gpuvet.probes.nvml_api import NvmlApi, Refused
+from gpuvet.probes.nvml_health import read_health
 
 _MIB = 1 << 20
 _COMPUTE_MODES = {0: "default", 1: "exclusive", 2: "prohibited", 3: "exclusive"}
-_RECOVERY_FIELD = 230  # NVML_FI_DEV_GET_GPU_RECOVERY_ACTION, which older pynvml lacks
-_RECOVERY_ACTIONS = {
-    0: None,
-    1: "reset",
-    2: "reboot",
-    3: "drain-p2p",
-    4: "drain-and-reset",
-    6: "reset",
-    7: "reboot",
-}
+_EMPTY_MIG_SLOT = (NvmlCode.NOT_FOUND, NvmlCode.INVALID_ARGUMENT)
 
 
-def read_nvml(watch: Watch) -> Nvml:
+def read_nvml(root: Path, watch: Watch) -> Nvml:
     api = NvmlApi(watch)
     try:
         api.need("nvmlInit")
         version = api.ask("nvmlSystemGetDriverVersion")
         count = api.need("nvmlDeviceGetCount")
     except Refused as refusal:
-        return Nvml(error=refusal.error)
-    return Nvml(version, tuple(_read_gpu(api, index) for index in range(count)))
+        return Nvml(gpus=() if refusal.error.code == NvmlCode.GPU_NOT_FOUND else None, error=refusal.error)
+    nvml = Nvml(version, tuple(_read_gpu(api, index, root) for index in range(count)))
+    try:
+        return replace(nvml, excluded=_excluded(api), confidential_ready=_confidential_ready(api))
+    except Refused:  # a GPU is down, and its own entry says so
+        return nvml
 
 
-def _read_gpu(api: NvmlApi, index: int) -> Gpu:
+def _address(pci: Any) -> str:
+    return f"{pci.domain:04x}:{pci.bus:02x}:{pci.device:02x}.0"
+
+
+def _excluded(api: NvmlApi) -> tuple[str, ...] | None:
+    count = api.ask("nvmlGetExcludedDeviceCount") or 0
+    listed = (api.ask("nvmlGetExcludedDeviceInfoByIndex", index) for index in range(count))
+    return tuple(_address(gpu.pciInfo) for gpu in listed if gpu) or None
+
+
+def _confidential_ready(api: NvmlApi) -> bool | None:
+    state, ready = (ctypes.c_uint * 3)(), ctypes.c_uint()  # the second of the three says whether it is on
+    is_on = api.fill("nvmlSystemGetConfComputeState", state) and state[1]
+    return bool(ready.value) if is_on and api.fill("nvmlSystemGetConfComputeGpusReadyState", ready) else None
+
+
+def _read_gpu(api: NvmlApi, index: int, root: Path) -> Gpu:
     gpu = Gpu(index)
     try:
         handle = api.need("nvmlDeviceGetHandleByIndex", index)
         pci = api.ask("nvmlDeviceGetPciInfo", handle)
-        gpu = replace(gpu, pci_address=pci and f"{pci.domain:04x}:{pci.bus:02x}:{pci.device:02x}.0")
-        gpu = replace(
-            gpu, uuid=api.ask("nvmlDeviceGetUUID", handle), name=api.ask("nvmlDeviceGetName", handle)
-        )
+        gpu = replace(gpu, pci_address=pci and _address(pci))
+        gpu = replace(gpu, uuid=_uuid(api, handle), name=api.ask("nvmlDeviceGetName", handle))
+        gpu = replace(gpu, serial=api.ask("nvmlDeviceGetSerial", handle) or None)
         capability = api.ask("nvmlDeviceGetCudaComputeCapability", handle)
-        total, load = _read_load(api, handle)
+        total, load = _read_load(api, handle, root)
         return replace(
             gpu,
             compute_capability=capability and f"{capability[0]}.{capability[1]}",
@@ -55,59 +69,39 @@ def _read_gpu(api: NvmlApi, index: int) -> Gpu:
             compute_mode=_COMPUTE_MODES.get(api.ask("nvmlDeviceGetComputeMode", handle)),
             brand=api.ask("nvmlDeviceGetBrand", handle),
             load=load,
-            health=_read_health(api, handle),
-            mig_instances=_read_mig(api, handle),
+            health=read_health(api, handle),
+            mig_instances=_read_mig(api, handle, root),
         )
     except Refused as refusal:
         return replace(gpu, error=refusal.error)
 
 
-def _read_load(api: NvmlApi, handle: Any) -> tuple[int | None, Load]:
+def _uuid(api: NvmlApi, handle: Any) -> str | None:
+    """Return it as CUDA spells it. On Jetson, NVML leaves the prefix out."""
+    uuid: str | None = api.ask("nvmlDeviceGetUUID", handle)
+    return f"GPU-{uuid}" if uuid and not uuid.startswith(("GPU-", "MIG-")) else uuid
+
+
+def _read_load(api: NvmlApi, handle: Any, root: Path) -> tuple[int | None, Load]:
     exact = api.ask("nvmlDeviceGetMemoryInfo", handle, api.module.nvmlMemory_v2)
     memory = exact or api.ask("nvmlDeviceGetMemoryInfo", handle)
+    cached = _file_cache_mib(api, handle, root)
     rates = api.ask("nvmlDeviceGetUtilizationRates", handle)
-    load = Load(memory and memory.used // _MIB, bool(memory and not exact), rates and rates.gpu)
+    load = Load(memory and memory.used // _MIB, bool(memory and not exact), rates and rates.gpu, cached)
     return memory and memory.total // _MIB, load
 
 
-def _read_health(api: NvmlApi, handle: Any) -> Health:
-    nvml = api.module
-    volatile, lifetime = (
-        api.ask("nvmlDeviceGetTotalEccErrors", handle, nvml.NVML_MEMORY_ERROR_TYPE_UNCORRECTED, counter)
-        for counter in (nvml.NVML_VOLATILE_ECC, nvml.NVML_AGGREGATE_ECC)
-    )
-    rows = api.ask("nvmlDeviceGetRemappedRows", handle)
-    fields = api.ask("nvmlDeviceGetFieldValues", handle, [_RECOVERY_FIELD])
-    action = fields[0].value.uiVal if fields and fields[0].nvmlReturn == 0 else 0
-    return Health(
-        ecc_volatile=volatile,
-        ecc_lifetime=lifetime,
-        remap_pending=rows and bool(rows[2]),
-        remap_failed=rows and bool(rows[3]),
-        recovery_action=_RECOVERY_ACTIONS.get(action, f"number {action}"),
-        fabric_ready=_fabric_ready(api, handle),
-        vgpu_licensed=_vgpu_licensed(api, handle),
-    )
-
-
-def _fabric_ready(api: NvmlApi, handle: Any) -> bool | None:
-    info = api.module.c_nvmlGpuFabricInfo_t()
-    api.ask("nvmlDeviceGetGpuFabricInfo", handle, ctypes.byref(info))  # a refusal leaves "not supported"
-    if info.state == api.module.NVML_GPU_FABRIC_STATE_NOT_SUPPORTED:
+def _file_cache_mib(api: NvmlApi, handle: Any, root: Path) -> int | None:
+    """On GH200 and GB200 the GPU's memory is a NUMA node, which the kernel fills with cached files."""
+    node = ctypes.c_uint()
+    if not api.fill("nvmlDeviceGetNumaNodeId", handle, node):
         return None
-    return bool(info.state == api.module.NVML_GPU_FABRIC_STATE_COMPLETED and info.status == 0)
+    meminfo = read_text(root / f"sys/devices/system/node/node{node.value}/meminfo")
+    pages = re.search(r"FilePages: +(\d+) kB", meminfo)
+    return int(pages[1]) // 1024 if pages else None
 
 
-def _vgpu_licensed(api: NvmlApi, handle: Any) -> bool | None:
-    if api.ask("nvmlDeviceGetVirtualizationMode", handle) != api.module.NVML_GPU_VIRTUALIZATION_MODE_VGPU:
-        return None
-    licences = api.ask("nvmlDeviceGetGridLicensableFeatures", handle)
-    if not licences or not licences.isGridLicenseSupported or not licences.licensableFeaturesCount:
-        return None
-    return any(f.featureState for f in licences.gridLicensableFeatures[: licences.licensableFeaturesCount])
-
-
-def _read_mig(api: NvmlApi, handle: Any) -> tuple[MigInstance, ...] | None:
+def _read_mig(api: NvmlApi, handle: Any, root: Path) -> tuple[MigInstance, ...] | None:
     mode = api.ask("nvmlDeviceGetMigMode", handle)
     if not mode or not mode[0]:
         return None
@@ -116,8 +110,8 @@ def _read_mig(api: NvmlApi, handle: Any) -> tuple[MigInstance, ...] | None:
         try:
             mig = api.need("nvmlDeviceGetMigDeviceHandleByIndex", handle, slot)
         except Refused as refusal:
-            if refusal.error.code == NvmlCode.NOT_FOUND:  # an empty slot
+            if refusal.error.code in _EMPTY_MIG_SLOT:
                 continue
             raise
-        instances.append(MigInstance(api.need("nvmlDeviceGetUUID", mig), _read_load(api, mig)[1]))
+        instances.append(MigInstance(api.need("nvmlDeviceGetUUID", mig), _read_load(api, mig, root)[1]))
     return tuple(instances)

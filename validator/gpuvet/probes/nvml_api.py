@@ -1,5 +1,6 @@
 """NVML through pynvml. Only for child processes."""
 
+import ctypes
 from typing import Any
 
 from gpuvet.codes import NvmlCode
@@ -38,6 +39,17 @@ class NvmlApi:
             return None
         except UnicodeDecodeError:  # driver 555 under WSL returns a garbled name
             return None
+
+    def fill(self, call: str, *args: Any) -> bool:
+        """Call a C function whose last argument it fills in, past pynvml, and say whether it answered."""
+        function = getattr(self.module.nvmlLib, call, None)
+        if function is None:
+            return False
+        with self._watch(call):
+            code = function(*args[:-1], ctypes.byref(args[-1]))
+        if code in _GPU_IS_DOWN:
+            raise Refused(CallError(call, code, self._describe(self.module.NVMLError(code))))
+        return not code
 
     def _describe(self, error: Exception) -> str | None:
         try:

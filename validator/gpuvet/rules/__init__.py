@@ -11,6 +11,7 @@ from gpuvet.rules.identity import identified
 from gpuvet.rules.kernel import kernel_findings
 from gpuvet.rules.kernel_log import xid_findings
 from gpuvet.rules.libcuda import libcuda_findings
+from gpuvet.rules.mig import mig_findings
 from gpuvet.rules.requirements import requirement_findings
 from gpuvet.rules.toolkits import toolkit_findings
 
@@ -18,7 +19,7 @@ from gpuvet.rules.toolkits import toolkit_findings
 def judge(measured: Facts) -> Report:
     """Judge the facts. Passed needs a verified kernel on every GPU; part of the ladder gives Unknown."""
     facts = identified(measured)
-    deeper = [*kernel_findings(facts), *gpu_findings(facts), *xid_findings(facts)]
+    deeper = [*kernel_findings(facts), *gpu_findings(facts), *mig_findings(facts), *xid_findings(facts)]
     # A fault further down explains a failure to start, and saying it twice would hide the cause.
     explained = any(found.severity is Severity.ERROR for found in deeper)
     above = (libcuda_findings(facts, explained), compute_findings(facts), requirement_findings(facts))

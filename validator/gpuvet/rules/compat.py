@@ -19,8 +19,17 @@ def note_objections(note: CompatNote, facts: Facts) -> list[str]:
     return objections
 
 
-def describe_note(note: CompatNote, facts: Facts) -> str:
-    objections = note_objections(note, facts)
+def is_older_than_driver(library: Candidate, facts: Facts) -> bool:
+    return () < order(library.version) < order(facts.driver_version)
+
+
+def describe_fit(library: Candidate, facts: Facts) -> str | None:
+    """Say whether a compat library can work here. Its note lists branches, and so misses a newer release."""
+    if not (library.note and facts.driver_version):
+        return None
+    if is_older_than_driver(library, facts):
+        return "it is older than the driver, so it cannot work here"
+    objections = note_objections(library.note, facts)
     return "by its own note it " + (
         f"cannot work here: {'; '.join(objections)}" if objections else "can work here"
     )

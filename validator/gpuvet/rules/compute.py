@@ -1,40 +1,39 @@
 """What the vectorAdd results mean. Like results on many GPUs make one finding."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from gpuvet.codes import Cuda
 from gpuvet.facts import CallError, Facts, Gpu, Outcome, Sum
 from gpuvet.reasons import CATALOGUE, Reason, Verdict
 from gpuvet.report import Check, Finding, Severity, finding
 from gpuvet.rules.errors import describe_error, reason_for
+from gpuvet.rules.fabric import why_not_ready
+from gpuvet.rules.naming import GpuName, for_these, listed, name_target
 from gpuvet.rules.trouble import describe_trouble, trouble_finding
-from gpuvet.text import some
 
 
 def compute_findings(facts: Facts) -> Iterator[Finding]:
     results = facts.vectoradd or ()
     for group in _alike([result for result in results if not is_busy(result, facts)]):
-        first = group[0]
+        first, gpus = group[0], _named(group, facts)
         if first.outcome is Outcome.WRONG:
-            yield _wrong(Check.VECTORADD, group)
+            yield _wrong(Check.VECTORADD, first, gpus)
         elif first.error:
             yield _failed(group, first.error, facts)
         elif first.trouble:
-            yield trouble_finding(
-                Check.VECTORADD, f"vectorAdd on {_names(group)}", first.trouble, **_gpus(group)
-            )
+            yield trouble_finding(Check.VECTORADD, f"vectorAdd on {listed(gpus)}", first.trouble, gpus=gpus)
     if busy := [result for result in results if is_busy(result, facts)]:
         why = busy[0].detail or (busy[0].error and describe_error(busy[0].error))
-        text = f"{len(busy)} of {len(results)} GPUs are busy ({why}) and not tested: {_names(busy)}."
+        gpus = _briefly(busy)
+        text = f"{len(busy)} of {len(results)} GPUs are busy ({why}) and not tested: {listed(gpus)}."
         if not facts.gpus:
             text += " NVML cannot confirm it: an unlicensed vGPU or a prohibited compute mode looks the same."
-        yield finding(Check.VECTORADD, Reason.GPU_BUSY, text, **_gpus(busy))
+        yield finding(Check.VECTORADD, Reason.GPU_BUSY, text, gpus=gpus)
     if earlier := [result for result in results if result.earlier]:
         text = f"{len(earlier)} of {len(results)} GPUs are busy. Their earlier results from this boot stand."
         fix = "Nothing to fix: they are tested again when a run finds them idle."
         yield finding(
-            Check.VECTORADD, Reason.GPU_BUSY, text, fix=fix, severity=Severity.INFO, **_gpus(earlier)
+            Check.VECTORADD, Reason.GPU_BUSY, text, fix=fix, severity=Severity.INFO, gpus=_briefly(earlier)
         )
     for group in _alike(facts.cupy or ()):
         yield from _cupy(group, facts)
@@ -78,6 +77,9 @@ def _diagnose(result: Sum, error: CallError, facts: Facts) -> tuple[Reason, str,
         )
     if error.code == Cuda.NO_DEVICE and result.gpu.uuid.startswith("MIG-"):
         return Reason.DEVICE_ACCESS_DENIED, "", "Give this process access to /dev/nvidia-caps."
+    if error.code == Cuda.SYSTEM_NOT_READY:
+        seen, fix = why_not_ready(facts)
+        return Reason.FABRIC_NOT_READY, f" {seen}", fix
     return reason_for(error), "", None
 
 
@@ -88,40 +90,42 @@ def _alike(results: Sequence[Sum]) -> list[list[Sum]]:
     return list(groups.values())
 
 
-def _names(group: Sequence[Sum]) -> str:
-    return some([f"GPU {r.gpu.index} ({r.gpu.name}, {r.gpu.uuid})" for r in group], 3)
+def _named(group: Sequence[Sum], facts: Facts) -> list[GpuName]:
+    return [name_target(result.gpu, facts) for result in group]
 
 
-def _gpus(group: Sequence[Sum]) -> dict[str, Any]:
-    return {"gpus": [{"index": r.gpu.index, "uuid": r.gpu.uuid} for r in group]}
+def _briefly(group: Sequence[Sum]) -> list[GpuName]:
+    """Being busy is no fault, and most of a fleet's reports say it."""
+    return [GpuName(result.gpu.index, uuid=result.gpu.uuid) for result in group]
 
 
-def _wrong(check: Check, group: Sequence[Sum]) -> Finding:
-    text = f"{_names(group)} returned wrong numbers."
-    if m := group[0].mismatch:
+def _wrong(check: Check, first: Sum, gpus: Sequence[GpuName]) -> Finding:
+    text = f"{listed(gpus)} returned wrong numbers."
+    if m := first.mismatch:
         text += f" Element {m.first_index} is {m.got}, not {m.expected}; wrong elements: {m.count}."
-    return finding(check, Reason.WRONG_RESULT, text, mismatch=group[0].mismatch, **_gpus(group))
+    return finding(check, Reason.WRONG_RESULT, text, mismatch=first.mismatch, gpus=gpus)
 
 
 def _failed(group: Sequence[Sum], error: CallError, facts: Facts) -> Finding:
     reason, more, fix = _diagnose(group[0], error, facts)
-    text = f"On {_names(group)}, {describe_error(error)}.{more}"
-    return finding(Check.VECTORADD, reason, text, fix=fix, cudaError=error.code, **_gpus(group))
+    gpus = _named(group, facts)
+    text, fix = f"On {listed(gpus)}, {describe_error(error)}.{more}", fix and for_these(fix, gpus)
+    return finding(Check.VECTORADD, reason, text, fix=fix, cudaError=error.code, gpus=gpus)
 
 
 def _cupy(group: Sequence[Sum], facts: Facts) -> Iterator[Finding]:
     """The driver API has passed on these GPUs, so only wrong numbers count against them."""
-    first = group[0]
+    first, gpus = group[0], _named(group, facts)
     if first.outcome is Outcome.WRONG:
-        yield _wrong(Check.CUPY, group)
+        yield _wrong(Check.CUPY, first, gpus)
     elif first.outcome is Outcome.SKIPPED:
         text = f"The cupy check was skipped: {first.detail}."
         yield finding(
             Check.CUPY, Reason.CUPY_SKIPPED, text, severity=Severity.INFO, cudaVersion=facts.cuda_version
         )
     elif first.error:
-        text = f"On {_names(group)}, {describe_error(first.error)}."
-        yield finding(Check.CUPY, Reason.CUPY_FAILED, text, cudaError=first.error.code, **_gpus(group))
+        text = f"On {listed(gpus)}, {describe_error(first.error)}."
+        yield finding(Check.CUPY, Reason.CUPY_FAILED, text, cudaError=first.error.code, gpus=gpus)
     elif first.trouble:
-        text = describe_trouble(f"cupy on {_names(group)}", first.trouble)
-        yield finding(Check.CUPY, Reason.CUPY_FAILED, text, **_gpus(group))
+        text = describe_trouble(f"cupy on {listed(gpus)}", first.trouble)
+        yield finding(Check.CUPY, Reason.CUPY_FAILED, text, gpus=gpus)

@@ -1,6 +1,6 @@
-"""What a CUDA result code means when nothing else explains it."""
+"""What a result code of CUDA or NVML means when nothing else explains it."""
 
-from gpuvet.codes import Cuda
+from gpuvet.codes import Cuda, NvmlCode
 from gpuvet.facts import CallError
 from gpuvet.reasons import Reason
 
@@ -35,6 +35,27 @@ _REASONS: dict[int, Reason] = {
     Cuda.NOT_PERMITTED: Reason.DEVICE_ACCESS_DENIED,
     Cuda.SYSTEM_NOT_READY: Reason.FABRIC_NOT_READY,
 }
+# NVML's codes for a GPU that is down: the reason, what is wrong, and a fix more exact than the usual one.
+HARDWARE_ERRORS: dict[int, tuple[Reason, str, str | None]] = {
+    NvmlCode.GPU_IS_LOST: (Reason.GPU_LOST, "fell off the bus or stopped answering", None),
+    NvmlCode.RESET_REQUIRED: (Reason.GPU_RESET_REQUIRED, "the driver asks for a reset", None),
+    NvmlCode.INSUFFICIENT_POWER: (
+        Reason.GPU_LOST,
+        "its external power is not connected",
+        "Shut the machine down, and connect the card's power cables.",
+    ),
+    NvmlCode.IRQ_ISSUE: (
+        Reason.GPU_LOST,
+        "the kernel gets no interrupts from it",
+        "Reboot. If it happens again, check the firmware's or hypervisor's MSI settings, and reseat the card.",
+    ),
+}
+
+
+def handle_error(code: int) -> tuple[Reason, str, str | None] | None:
+    """Say why NVML has no handle for a GPU that it counts. Many drivers give these two for a lost GPU."""
+    lost = code in (NvmlCode.UNKNOWN, NvmlCode.NOT_FOUND)
+    return HARDWARE_ERRORS.get(NvmlCode.GPU_IS_LOST if lost else code)
 
 
 def reason_for(error: CallError) -> Reason:

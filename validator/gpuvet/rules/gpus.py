@@ -4,23 +4,14 @@ from collections.abc import Iterator
 
 from gpuvet.codes import NvmlCode
 from gpuvet.facts import Facts, Gpu, Nvml
-from gpuvet.reasons import Reason
+from gpuvet.reasons import CATALOGUE, Reason
 from gpuvet.report import Check, Finding, Severity, finding
+from gpuvet.rules.errors import HARDWARE_ERRORS, handle_error
+from gpuvet.rules.health import Problem, health_problems
+from gpuvet.rules.mig import on_demand
+from gpuvet.rules.naming import for_these, listed, name_gpu, name_pci_gpu
 from gpuvet.rules.targets import can_compute, is_restricted, is_selected
 from gpuvet.rules.trouble import trouble_finding
-from gpuvet.text import some
-
-_DOWN: dict[int, tuple[Reason, str]] = {
-    NvmlCode.GPU_IS_LOST: (Reason.GPU_LOST, "fell off the bus or stopped answering"),
-    NvmlCode.RESET_REQUIRED: (Reason.GPU_RESET_REQUIRED, "the driver asks for a reset"),
-}
-# With the other recovery actions, work can go on until the machine is drained.
-_URGENT_RECOVERY = ("reset", "reboot")
-_REPLACE = "Drain the machine and replace the card: it has no spare memory rows left."
-_LATER = "Work can go on. Reset the GPU or reboot at the next chance."
-
-# The reason, its severity, what is wrong, and a fix more exact than the usual one.
-_Symptom = tuple[Reason, Severity, str, str | None]
 
 
 def gpu_findings(facts: Facts) -> Iterator[Finding]:
@@ -30,20 +21,22 @@ def gpu_findings(facts: Facts) -> Iterator[Finding]:
     if nvml.trouble:
         yield trouble_finding(Check.LIBCUDA, "The NVML probe", nvml.trouble)
     yield from _version_mismatch(facts)
-    if nvml.error and nvml.error.code in _DOWN:
-        reason, what = _DOWN[nvml.error.code]
-        yield finding(
-            Check.LIBCUDA, reason, f"NVML does not start because of a GPU: {what}.", error=nvml.error
-        )
+    if nvml.error and nvml.error.code in HARDWARE_ERRORS:
+        reason, what, fix = HARDWARE_ERRORS[nvml.error.code]
+        silent = [name_pci_gpu(gpu) for gpu in facts.gpus_on_bus if gpu.responds is False]
+        text = f"NVML does not start because of {listed(silent) or 'a GPU'}: {what}."
+        yield finding(Check.LIBCUDA, reason, text, fix=fix, error=nvml.error, gpus=silent or None)
     yield from _blind_spots(facts, nvml)
-    groups: dict[_Symptom, list[Gpu]] = {}
+    groups: dict[Problem, list[Gpu]] = {}
     for gpu in facts.gpus:
-        for symptom in _symptoms(gpu, facts) if is_selected(gpu, facts) else ():
-            groups.setdefault(symptom, []).append(gpu)
-    for (reason, severity, what, fix), gpus in groups.items():
-        named = [{"index": g.index, "uuid": g.uuid, "health": g.health, "error": g.error} for g in gpus]
-        text = f"{some([_name(gpu) for gpu in gpus], 3)}: {what}."
-        yield finding(Check.LIBCUDA, reason, text, fix=fix, severity=severity, gpus=named)
+        for problem in _problems(gpu, facts) if is_selected(gpu, facts) else ():
+            groups.setdefault(problem, []).append(gpu)
+    for (reason, what, fix, severity), gpus in groups.items():
+        names = [name_gpu(gpu) for gpu in gpus]
+        text, fix = f"{listed(names)}: {what}.", for_these(fix or CATALOGUE[reason].fix, names)
+        yield finding(
+            Check.LIBCUDA, reason, text, fix=fix, severity=severity, gpus=names, error=gpus[0].error
+        )
 
 
 def _version_mismatch(facts: Facts) -> Iterator[Finding]:
@@ -65,59 +58,21 @@ def _version_mismatch(facts: Facts) -> Iterator[Finding]:
         )
 
 
-def _name(gpu: Gpu) -> str:
-    known = ", ".join(filter(None, (gpu.name, gpu.uuid or gpu.pci_address)))
-    return f"GPU {gpu.index}" + (f" ({known})" if known else "")
-
-
-def why_down(gpu: Gpu, facts: Facts) -> tuple[Reason, str] | None:
+def why_down(gpu: Gpu, facts: Facts) -> Problem | None:
     if gpu.error is None:
         return None
-    # "Unable to determine the device handle: Unknown Error" is how many drivers say that a GPU is lost.
-    no_handle = gpu.error.call == "nvmlDeviceGetHandleByIndex" and gpu.error.code == NvmlCode.UNKNOWN
-    lost = no_handle and not (facts.access and facts.access.denied_nodes)
-    return _DOWN.get(NvmlCode.GPU_IS_LOST if lost else gpu.error.code)
+    denied = facts.access and facts.access.denied_nodes  # which gives "Unknown Error" too
+    no_handle = gpu.error.call == "nvmlDeviceGetHandleByIndex" and not denied
+    cause = handle_error(gpu.error.code) if no_handle else HARDWARE_ERRORS.get(gpu.error.code)
+    return Problem(*cause) if cause else None
 
 
-def _symptoms(gpu: Gpu, facts: Facts) -> Iterator[_Symptom]:
-    error, warning, health = Severity.ERROR, Severity.WARNING, gpu.health
+def _problems(gpu: Gpu, facts: Facts) -> Iterator[Problem]:
     if down := why_down(gpu, facts):
-        yield down[0], error, down[1], None
-    if gpu.mig_instances == ():
-        yield Reason.MIG_NO_INSTANCES, error, "MIG is on, with no instance", None
-    # Lifetime counts say only that the card once had an error.
-    if health.ecc_volatile:
-        what = f"uncorrectable ECC errors since the driver loaded: {health.ecc_volatile}"
-        yield Reason.ECC_UNCORRECTABLE, error, what, None
-    if health.remap_failed:
-        yield Reason.ECC_UNCORRECTABLE, error, "a faulty memory row could not be remapped", _REPLACE
-    if health.recovery_action in _URGENT_RECOVERY:
-        fix = "Drain and reboot the machine." if health.recovery_action == "reboot" else None
-        yield Reason.GPU_RESET_REQUIRED, error, f"the driver asks for a {health.recovery_action}", fix
-    elif health.recovery_action:
-        yield (
-            Reason.GPU_RESET_REQUIRED,
-            warning,
-            f"the driver's recovery action is {health.recovery_action}",
-            _LATER,
-        )
-    elif health.remap_pending:
-        yield Reason.GPU_RESET_REQUIRED, warning, "a memory row waits to be remapped", _LATER
-    # These two are errors once CUDA fails for them, which the rules for that failure then say.
-    if health.fabric_ready is False and facts.cuda_starts:
-        yield (
-            Reason.FABRIC_NOT_READY,
-            warning,
-            "not registered with the NVLink fabric, though CUDA starts",
-            None,
-        )
-    if health.vgpu_licensed is False:
-        yield (
-            Reason.VGPU_UNLICENSED,
-            warning,
-            "no vGPU licence; the driver slows and then stops such a GPU",
-            None,
-        )
+        yield down
+    if gpu.mig_instances == () and not on_demand(facts):
+        yield Problem(Reason.MIG_NO_INSTANCES, "MIG is on, with no instance")
+    yield from health_problems(gpu.health, facts)
 
 
 def _blind_spots(facts: Facts, nvml: Nvml) -> Iterator[Finding]:
@@ -130,7 +85,7 @@ def _blind_spots(facts: Facts, nvml: Nvml) -> Iterator[Finding]:
     undescribed = nvml.gpus is None or any(gpu.error or not gpu.uuid for gpu in facts.gpus)
     fewer = undescribed and facts.sees_every_gpu and len(devices) < max(facts.gpus_held, len(facts.gpus))
     mig = any(device.uuid.startswith("MIG-") for device in devices) and not is_restricted(facts)
-    if any(why_down(gpu, facts) for gpu in facts.gpus) or (nvml.error and nvml.error.code in _DOWN):
+    if any(why_down(gpu, facts) for gpu in facts.gpus) or (nvml.error and nvml.error.code in HARDWARE_ERRORS):
         return
     if fewer or (mig and (undescribed or not any(gpu.mig_instances for gpu in facts.gpus))):
         text = f"Not every GPU or MIG instance can be listed and tested: {why}."

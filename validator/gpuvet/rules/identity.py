@@ -1,4 +1,4 @@
-"""What follows directly from the measurements: the driver's versions, and each libcuda's kind."""
+"""What follows directly from the measurements: the driver's versions, each libcuda's kind, each GPU's card."""
 
 from collections import Counter
 from dataclasses import replace
@@ -12,10 +12,44 @@ from gpuvet.versions import branch, branch_cuda, cuda_version, numbers
 def identified(facts: Facts) -> Facts:
     driver = (facts.kernel and facts.kernel.module_version) or (facts.nvml and facts.nvml.driver_version)
     facts = replace(facts, driver_version=driver if driver and numbers(driver) else None)
+    facts = _with_silent_gpus_named(_with_exclusions(facts))
     if libcuda := facts.libcuda:
         runtime, link = (replace(lib, kind=_kind(lib, facts)) for lib in (libcuda.runtime, libcuda.link))
         facts = replace(facts, libcuda=replace(libcuda, runtime=runtime, link=link))
     return replace(facts, cuda_version=_cuda_version(facts), models=_models(facts))
+
+
+def _with_exclusions(facts: Facts) -> Facts:
+    """NVML lists them even in a container from which the kernel's entries are hidden."""
+    kernel, excluded = facts.kernel, facts.nvml and facts.nvml.excluded
+    if not (kernel and kernel.pci_gpus and excluded):
+        return facts
+    gpus = tuple(replace(gpu, excluded=True) if gpu.address in excluded else gpu for gpu in kernel.pci_gpus)
+    return replace(facts, kernel=replace(kernel, pci_gpus=gpus))
+
+
+def _with_silent_gpus_named(facts: Facts) -> Facts:
+    """NVML gives only the index of a GPU that is down. The kernel knows the rest, and both go by address."""
+    kernel, nvml = facts.kernel, facts.nvml
+    if not (kernel and nvml and nvml.gpus and any(gpu.error for gpu in nvml.gpus)):
+        return facts
+    nodes = facts.access.device_nodes if facts.access else ()
+    given = [card for card in kernel.nvml_order if f"/dev/nvidia{card.minor}" in nodes]
+    cards = next((cards for cards in (kernel.nvml_order, given) if len(cards) == len(nvml.gpus)), None)
+    pairs = list(zip(nvml.gpus, cards or (), strict=False))
+    if not pairs or any(gpu.pci_address not in (None, card.address) for gpu, card in pairs):
+        return facts
+    gpus = tuple(
+        replace(
+            g,
+            pci_address=c.address,
+            uuid=g.uuid or c.uuid,
+            name=g.name or c.name,
+            serial=g.serial or c.serial,
+        )
+        for g, c in pairs
+    )
+    return replace(facts, nvml=replace(nvml, gpus=gpus))
 
 
 def _models(facts: Facts) -> tuple[Model, ...] | None:

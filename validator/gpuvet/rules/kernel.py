@@ -1,14 +1,23 @@
 """Is there a GPU, does NVIDIA's kernel module hold it, and if not, why not?"""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from gpuvet.facts import Access, Facts, Kernel, PciGpu
 from gpuvet.reasons import Reason
 from gpuvet.report import Check, Finding, Severity, finding
 from gpuvet.rules.kernel_log import SIGNATURE_REFUSED, UNTRUSTED_SIGNATURE, logged, logged_refusal
+from gpuvet.rules.mig import left_out_by_cdi
+from gpuvet.rules.naming import listed, name_pci_gpu
 from gpuvet.tables import architecture_of_device
 from gpuvet.text import some
 from gpuvet.versions import branch
+
+FOR_VIRTUAL_MACHINES = "forVirtualMachines"  # the evidence by which the operator knows such a host
+INIT_FIX = (
+    "Drain and power-cycle the machine. If it stays, check the card's power and seating and the firmware's "
+    "Above 4G Decoding, and then replace the card."
+)
 
 
 def kernel_findings(facts: Facts) -> Iterator[Finding]:
@@ -27,19 +36,24 @@ def kernel_findings(facts: Facts) -> Iterator[Finding]:
     elif not kernel.pci_gpus:
         yield finding(Check.DRIVER, Reason.NO_GPU_FOUND, "The PCI bus shows no NVIDIA GPU.", pci=[])
     elif not kernel.host_gpus:
-        yield finding(
-            Check.DRIVER,
-            Reason.NO_GPU_FOUND,
-            "Every NVIDIA GPU here is set aside for virtual machines.",
-            fix="To run CUDA on this host, unbind a GPU from vfio-pci.",
-            pci=kernel.pci_gpus,
-        )
+        yield _all_withheld(kernel.pci_gpus)
     elif all(_why_unusable(gpu, facts, kernel) for gpu in kernel.host_gpus):
         yield from _explained(kernel.host_gpus, facts, kernel)
     elif not kernel.module_loaded:
         yield _not_loaded(facts, kernel)
     else:
         yield from _missing_gpus(facts, kernel)
+
+
+def _all_withheld(gpus: Sequence[PciGpu]) -> Finding:
+    if any(gpu.excluded for gpu in gpus):
+        text = "Every NVIDIA GPU here is withheld from CUDA on purpose."
+        fix = "To run CUDA on this host, take a GPU out of NVreg_ExcludedGpus and reload the driver."
+        return finding(Check.DRIVER, Reason.NO_GPU_FOUND, text, fix=fix, pci=gpus)
+    text = "Every NVIDIA GPU here is set aside for virtual machines, or drives only a display."
+    fix = "To run CUDA on this host, unbind a GPU from vfio-pci."
+    for_vms = {FOR_VIRTUAL_MACHINES: any(gpu.passed_through for gpu in gpus) or None}
+    return finding(Check.DRIVER, Reason.NO_GPU_FOUND, text, fix=fix, pci=gpus, **for_vms)
 
 
 def _has_trace_of_driver(facts: Facts, access: Access) -> bool:
@@ -64,7 +78,14 @@ def _why_unusable(gpu: PciGpu, facts: Facts, kernel: Kernel) -> tuple[Reason, st
             return Reason.WRONG_MODULE_FLAVOR, f"{name} GPUs need the {only} kernel module.", fix
     if refusal := logged_refusal(facts, gpu):
         return refusal[0], f'The kernel log says: "{refusal[1]}"', None
+    # The line may be old, so it counts only for a GPU that NVML has looked for and not found.
+    if facts.nvml and facts.nvml.gpus is not None and (line := _init_failure(gpu, facts)):
+        return Reason.GPU_LOST, f'It failed to initialise. The kernel log says: "{line}"', INIT_FIX
     return None
+
+
+def _init_failure(gpu: PciGpu, facts: Facts) -> str | None:
+    return logged(facts, f"{re.escape(gpu.address)}: RmInitAdapter failed")
 
 
 def _installed_version(facts: Facts) -> str | None:
@@ -78,10 +99,10 @@ def _explained(
     """Yield one finding for each reason that is known for some of these GPUs."""
     causes = {gpu: cause for gpu in gpus if (cause := _why_unusable(gpu, facts, kernel))}
     for reason, what, fix in {cause[0]: cause for cause in causes.values()}.values():
-        alike = [gpu for gpu, cause in causes.items() if cause[0] is reason]
-        text = f"NVIDIA's driver cannot use the GPU at {some([gpu.address for gpu in alike])}. {what}"
+        alike = [name_pci_gpu(gpu) for gpu, cause in causes.items() if cause[0] is reason]
+        text = f"NVIDIA's driver cannot use {listed(alike)}. {what}"
         evidence = {"driverVersion": _installed_version(facts), "moduleFlavor": kernel.module_flavor}
-        yield finding(Check.DRIVER, reason, text, fix=fix, severity=severity, pci=alike, **evidence)
+        yield finding(Check.DRIVER, reason, text, fix=fix, severity=severity, gpus=alike, **evidence)
 
 
 def _not_loaded(facts: Facts, kernel: Kernel) -> Finding:
@@ -111,24 +132,42 @@ def _not_loaded(facts: Facts, kernel: Kernel) -> Finding:
 
 
 def _missing_gpus(facts: Facts, kernel: Kernel) -> Iterator[Finding]:
-    on_bus, offered = kernel.host_gpus, facts.gpus
-    if (
-        facts.nvml is None
-        or facts.nvml.gpus is None
-        or len(on_bus) <= len(offered)
-        or not facts.sees_every_gpu
-    ):
+    on_bus = [gpu for gpu in kernel.host_gpus if not left_out_by_cdi(gpu, facts)]
+    offered = facts.gpus
+    if facts.nvml is None or facts.nvml.gpus is None or len(on_bus) <= len(offered):
+        return
+    if not (facts.sees_every_gpu or _none_initialised(facts)) or (facts.cuda_starts and not offered):
         return
     missing = [gpu for gpu in on_bus if gpu.address not in {seen.pci_address for seen in offered}]
-    # Beside working GPUs, a display card that NVIDIA's driver does not hold is often meant to be so.
-    only_displays = offered and all(gpu.vga and gpu.driver != "nvidia" for gpu in missing)
+    only_displays = offered and all(_is_display_card(gpu, facts, kernel) for gpu in missing)
     severity = Severity.WARNING if only_displays else None
     yield from _explained(missing, facts, kernel, severity)
-    yield finding(
-        Check.DRIVER,
-        Reason.GPU_COUNT_MISMATCH,
-        f"The PCI bus shows {len(on_bus)} GPUs and the driver offers {len(offered)}. "
-        f"Missing: {some([gpu.address for gpu in missing])}.",
-        severity=severity,
-        missing=missing,
-    )
+    names = [name_pci_gpu(gpu) for gpu in missing]
+    text = f"The PCI bus shows {len(on_bus)} GPUs and the driver offers {len(offered)}. Missing: {listed(names)}."
+    hint = _hint(missing, facts)
+    yield finding(Check.DRIVER, Reason.GPU_COUNT_MISMATCH, text + hint, severity=severity, gpus=names)
+
+
+def _none_initialised(facts: Facts) -> bool:
+    """Whichever GPUs this container asked for, there was none to give."""
+    return not facts.gpus and all(gpu.initialised is False for gpu in facts.gpus_on_bus)
+
+
+def _is_display_card(gpu: PciGpu, facts: Facts, kernel: Kernel) -> bool:
+    """GeForce cards have the VGA class too, so it must be of its own model, and left out for a reason."""
+    alike = any(other.device_id == gpu.device_id and other.driver == "nvidia" for other in kernel.host_gpus)
+    cause = _why_unusable(gpu, facts, kernel)
+    unsupported = cause and cause[0] in (Reason.GPU_UNSUPPORTED_BY_DRIVER, Reason.WRONG_MODULE_FLAVOR)
+    return gpu.vga and not alike and bool(gpu.driver or unsupported)
+
+
+def _hint(missing: Sequence[PciGpu], facts: Facts) -> str:
+    if any(gpu.responds is False for gpu in missing):
+        return " It does not answer on the bus."
+    if not all(gpu.driver == "nvidia" for gpu in missing):
+        return ""
+    if all(gpu.initialised for gpu in missing) and facts.access and facts.access.all_gpus_requested:
+        return (
+            " The driver holds it. It may have MIG on and no instance, which CDI leaves out, or have stopped."
+        )
+    return " The driver holds it but has not initialised it; `dmesg` then shows RmInitAdapter failed."

@@ -4,12 +4,13 @@ import re
 from collections.abc import Iterator
 
 from gpuvet.facts import Facts, PciGpu
-from gpuvet.reasons import Reason
+from gpuvet.reasons import CATALOGUE, Reason
 from gpuvet.report import Check, Finding, Severity, finding
 from gpuvet.rules.compute import is_faulty
 from gpuvet.rules.gpus import why_down
+from gpuvet.rules.naming import for_these, listed, name_address
 from gpuvet.rules.targets import is_selected
-from gpuvet.tables import XIDS, XidKind
+from gpuvet.tables import XIDS, Xid, XidKind
 from gpuvet.text import some
 
 SIGNATURE_REFUSED = r"unsigned module loading is restricted|(unsigned module|unavailable key) is rejected"
@@ -24,6 +25,11 @@ ABOUT_ONE_GPU = {
     _FELL_OFF: Reason.GPU_LOST,
 }
 XID = r"Xid \((?:PCI:)?([0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2})[^)]*\): (\d{1,4})\b"
+# An NVSwitch's error. The lines of detail that follow it have neither word.
+_SXID = r"SXid \(PCI:([0-9a-f:.]+)\): (\d+), (Fatal|Non-fatal)"
+SXID_FIX = (
+    "Drain the machine. Reboot it, or stop Fabric Manager, reset all its GPUs together and reload the driver."
+)
 # In the line of an Xid whose gravity varies. "Drain P2P" asks for none.
 ASKS_FOR_A_RESET = r"(?<!non)Fatal\s*XC\d|to 0x\d \((?:GPU Reset|Node Reboot|Drain and Reset)"
 XID_REASONS = {
@@ -59,29 +65,47 @@ def logged_refusal(facts: Facts, gpu: PciGpu) -> tuple[Reason, str] | None:
 
 
 def xid_findings(facts: Facts) -> Iterator[Finding]:
-    groups: dict[tuple[Reason, Severity], dict[str, str]] = {}
+    yield from _sxid_findings(facts)
+    groups: dict[tuple[Reason, Severity], dict[tuple[str, str], str]] = {}
     for line in _lines(facts):
         if found := re.search(XID, line, re.IGNORECASE):
             address, number = f"{found[1][-10:].lower()}.0", int(found[2])
             xid = XIDS.get(number)
             if xid and xid.kind is XidKind.VARIES and re.search(ASKS_FOR_A_RESET, line, re.IGNORECASE):
                 xid = xid._replace(kind=XidKind.RESET)
-            if xid and xid.kind in XID_REASONS:
-                key = (
-                    XID_REASONS[xid.kind],
-                    Severity.ERROR if _is_broken(address, xid.kind, facts) else Severity.WARNING,
-                )
-            else:
-                key = (Reason.XID_LOGGED, Severity.INFO if xid else Severity.WARNING)
             what = "not a known one" if xid is None else xid.meaning
             blame = "; usually the application's fault" if xid and xid.kind is XidKind.APPLICATION else ""
-            groups.setdefault(key, {})[f"Xid {number} ({what}{blame}) on {address}"] = line
+            group = groups.setdefault(_gravity(xid, address, facts), {})
+            group[f"Xid {number} ({what}{blame})", address] = line
     for (reason, severity), xids in groups.items():
-        cured = severity is Severity.WARNING and reason is not Reason.XID_LOGGED
-        text = f"The kernel log has {some(list(xids))}." + (
-            " Nothing measured here confirms it." if cured else ""
-        )
-        yield finding(Check.DRIVER, reason, text, severity=severity, log=list(xids.values())[:8])
+        text = f"The kernel log has {some([f'{xid} on {address}' for xid, address in xids])}."
+        gpus = [name_address(address, facts) for address in dict.fromkeys(address for _, address in xids)]
+        if severity is Severity.ERROR:
+            text += f" That is {listed(gpus)}."
+        elif reason is not Reason.XID_LOGGED:
+            text += " Nothing measured here confirms it."
+        fix, lines = for_these(CATALOGUE[reason].fix, gpus), list(xids.values())[:8]
+        yield finding(Check.DRIVER, reason, text, fix=fix, severity=severity, log=lines, gpus=gpus)
+
+
+def _gravity(xid: Xid | None, address: str, facts: Facts) -> tuple[Reason, Severity]:
+    if xid and xid.kind in XID_REASONS:
+        broken = _is_broken(address, xid.kind, facts)
+        return XID_REASONS[xid.kind], Severity.ERROR if broken else Severity.WARNING
+    return Reason.XID_LOGGED, Severity.INFO if xid else Severity.WARNING
+
+
+def _sxid_findings(facts: Facts) -> Iterator[Finding]:
+    """A kernel on one GPU never crosses a switch, so nothing measured here could refute a fatal one."""
+    errors = [found for line in _lines(facts) if (found := re.search(_SXID, line))]
+    for gravity, reason, severity, fix in (
+        ("Fatal", Reason.GPU_RESET_REQUIRED, Severity.ERROR, SXID_FIX),
+        ("Non-fatal", Reason.XID_LOGGED, Severity.INFO, "Nothing to fix, unless it keeps coming."),
+    ):
+        if alike := [found for found in errors if found[3] == gravity]:
+            named = some([f"SXid {found[2]} on the NVSwitch at {found[1]}" for found in alike])
+            text, lines = f"The kernel log has {gravity.lower()} {named}.", [f.string for f in alike[:8]]
+            yield finding(Check.DRIVER, reason, text, fix=fix, severity=severity, log=lines)
 
 
 def _is_broken(address: str, kind: XidKind, facts: Facts) -> bool:

@@ -8,12 +8,13 @@ from gpuvet.codes import Cuda
 from gpuvet.facts import CallError, Candidate, Facts, Libcuda, Library, LibraryKind
 from gpuvet.reasons import Reason
 from gpuvet.report import Check, Finding, Severity, finding
-from gpuvet.rules.compat import describe_note
+from gpuvet.rules.compat import is_older_than_driver, note_objections
 from gpuvet.rules.errors import describe_error
+from gpuvet.rules.mig import nothing_to_test
 from gpuvet.rules.startup import missing_libcuda, startup_failure
 from gpuvet.rules.trouble import trouble_finding
 from gpuvet.text import some
-from gpuvet.versions import numbers
+from gpuvet.versions import order
 
 _WRONG_VERSION = (Cuda.SYSTEM_DRIVER_MISMATCH, Cuda.COMPAT_NOT_SUPPORTED)
 
@@ -37,7 +38,9 @@ def libcuda_findings(facts: Facts, explained: bool) -> Iterator[Finding]:
         yield _broken(libcuda)
     elif error and error.code in _WRONG_VERSION and runtime.file and runtime.kind is LibraryKind.COMPAT:
         yield _compat(facts, runtime, runtime.file, error)
-    elif explained or facts.cuda_starts:
+    elif (
+        explained or facts.cuda_starts or (error and error.code == Cuda.NO_DEVICE and nothing_to_test(facts))
+    ):
         return
     elif runtime.load_error:
         yield missing_libcuda(facts, libcuda)
@@ -99,7 +102,8 @@ def _compat(facts: Facts, library: Library, file: Candidate, error: CallError) -
         f"{library.name} resolves to {file.real_path}, a forward-compatibility library, "
         f"over kernel driver {driver}."
     )
-    upgrade = f", or upgrade the driver to {file.version or 'the version of that library'}."
+    older = is_older_than_driver(file, facts)
+    upgrade = "." if older else f", or upgrade the driver to {file.version or 'the version of that library'}."
     models = sorted({gpu.name for gpu in facts.gpus if gpu.name})
     if error.code == Cuda.COMPAT_NOT_SUPPORTED:
         reason = Reason.FORWARD_COMPAT_UNSUPPORTED
@@ -109,17 +113,19 @@ def _compat(facts: Facts, library: Library, file: Candidate, error: CallError) -
         cause = f"{who} does not support forward compatibility"
     else:
         reason = Reason.COMPAT_LIBCUDA_MISMATCH
-        ours, theirs = numbers(file.version or ""), numbers(driver or "")
         cause = "That library does not support this driver"
-        if ours and theirs and ours < theirs:
-            cause, upgrade = "That library is older than the driver", ". The driver's own libcuda is newer."
+        if older:
+            cause = "That library is older than the driver"
+        elif order(file.version) > order(driver) > ():
+            cause = "That library is newer than the driver, and does not reach back to it"
     on_path = facts.libcuda.candidates if facts.libcuda else ()
     note = next((c.note for c in on_path if c.real_path == file.real_path), None)
+    objections = note_objections(note, facts) if note and not older else []
     return finding(
         Check.LIBCUDA,
         reason,
         f"{situation} {cause}: {describe_error(error)}."
-        + (f" And {describe_note(note, facts)}." if note else ""),
+        + (f" By its own note, {' and '.join(objections)}." if objections else ""),
         fix=off_the_path(file) + upgrade,
         cudaError=error.code,
         driverVersion=driver,

@@ -7,6 +7,7 @@ from gpuvet.facts import Access, CallError, Facts, Kernel, Libcuda
 from gpuvet.reasons import Reason
 from gpuvet.report import Check, Finding, finding
 from gpuvet.rules.errors import describe_error, reason_for
+from gpuvet.rules.fabric import why_not_ready
 from gpuvet.rules.kernel_log import HMM_FAILED, logged
 from gpuvet.rules.targets import hides_every_gpu
 from gpuvet.text import some
@@ -57,13 +58,10 @@ def startup_failure(facts: Facts, error: CallError | None) -> Finding:
     reason = reason_for(error) if error else Reason.COMPUTE_FAILED
     fix = None
     kernel = facts.kernel or Kernel()
-    waiting = sum(gpu.health.fabric_ready is False for gpu in facts.gpus)
+    waiting = any(gpu.health.fabric_ready is False for gpu in facts.gpus)
     if reason is Reason.FABRIC_NOT_READY or (waiting and error and error.code == Cuda.NOT_INITIALIZED):
-        reason = Reason.FABRIC_NOT_READY
-        text = f"{what}. NVSwitches on the bus: {kernel.nvswitches}. GPUs waiting for the fabric: {waiting}."
-        fix = (
-            f"Install and start nvidia-fabricmanager at exactly the driver's version, {facts.driver_version}."
-        )
+        seen, fix = why_not_ready(facts)
+        reason, text = Reason.FABRIC_NOT_READY, f"{what}. {seen}"
     elif reason not in (Reason.COMPUTE_FAILED, Reason.DEVICE_ACCESS_DENIED):
         text = f"{what}."
     elif not facts.gpus and not access.gpu_nodes:
@@ -111,6 +109,8 @@ def _denial(facts: Facts, access: Access, *, refused: bool) -> tuple[str, str] |
 def _uvm_fault(
     facts: Facts, kernel: Kernel, access: Access, error: CallError | None
 ) -> tuple[str, str | None] | None:
+    if kernel.tegra:  # Jetson's driver has no UVM
+        return None
     code = error.code if error else None
     if code in (Cuda.NOT_INITIALIZED, Cuda.UNKNOWN) and (line := logged(facts, HMM_FAILED)):
         return f'nvidia_uvm could not set up HMM ("{line}")', HMM_FIX

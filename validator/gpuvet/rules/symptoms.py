@@ -7,7 +7,7 @@ from enum import IntEnum
 from gpuvet.codes import Cuda, NvmlCode
 from gpuvet.facts import CallError, Facts
 from gpuvet.reasons import Reason as R
-from gpuvet.rules.errors import reason_for
+from gpuvet.rules.errors import HARDWARE_ERRORS, reason_for
 from gpuvet.rules.startup import CGROUP_FIX, HMM_FIX, RELOAD_UVM
 
 
@@ -141,12 +141,11 @@ _CUDA: dict[int, Symptom] = {
 }
 NVML_SYMPTOMS: dict[int, Symptom] = {
     **dict.fromkeys((NvmlCode.NO_PERMISSION, NvmlCode.OPERATING_SYSTEM), Symptom((R.DEVICE_ACCESS_DENIED,))),
-    8: Symptom((R.GPU_LOST,), fix="Connect the card's power cables."),
+    **{code: Symptom((reason,), fix=fix) for code, (reason, _, fix) in HARDWARE_ERRORS.items()},
+    NvmlCode.GPU_NOT_FOUND: Symptom(GPU_REFUSED),
     NvmlCode.DRIVER_NOT_LOADED: Symptom((*NO_MODULE[:1], R.GPU_NOT_INJECTED, *NO_MODULE[1:])),
-    12: Symptom(NO_NVML),
+    NvmlCode.LIBRARY_NOT_FOUND: Symptom(NO_NVML),
     13: Symptom((R.DRIVER_TOO_OLD,), fix="Upgrade the driver, or use older NVML bindings."),
-    NvmlCode.GPU_IS_LOST: Symptom((R.GPU_LOST,)),
-    NvmlCode.RESET_REQUIRED: Symptom((R.GPU_RESET_REQUIRED,)),
     NvmlCode.VERSION_MISMATCH: Symptom((R.DRIVER_LIBRARY_MISMATCH,)),
     NvmlCode.UNKNOWN: Symptom((R.DEVICE_ACCESS_DENIED, R.GPU_LOST), fix=CGROUP_FIX),
 }

@@ -11,7 +11,7 @@ _IDLE_UTILIZATION, _SMALLEST_CONTEXT_MIB = 10, 32
 
 def busy_detail(load: Load) -> str | None:
     """Say why a GPU counts as busy. Processes are no guide: NVML hides those of other containers."""
-    used = load.used_mib
+    used = load.used_mib and max(0, load.used_mib - (load.file_cache_mib or 0))
     if used is not None and used > (_IDLE_WITH_RESERVED_MIB if load.includes_reserved else _IDLE_MIB):
         return f"{used} MiB in use"
     if (load.utilization or 0) >= _IDLE_UTILIZATION and (used is None or used >= _SMALLEST_CONTEXT_MIB):

@@ -53,7 +53,7 @@ def still_idle(gpus: Sequence[Target], facts: Facts, options: Options) -> list[T
         return list(gpus)
     until = time.monotonic() + _SETTLE_SECONDS
     while True:
-        probe = Probe(read_nvml)
+        probe = Probe(partial(read_nvml, options.root))
         isolate.run([probe], options.timeout)
         now = why_busy(replace(facts, nvml=probe.result if isinstance(probe.result, Nvml) else Nvml()))
         idle = [gpu for gpu in gpus if gpu in now and not now[gpu]]

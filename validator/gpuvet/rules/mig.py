@@ -1,0 +1,45 @@
+"""GPUs with MIG on and no instance, where a DRA driver makes instances only as pods claim them.
+
+Leaving MIG mode takes a reset on A100, so that driver leaves it on. No kernel can run on such a GPU.
+"""
+
+from collections.abc import Iterator
+
+from gpuvet.facts import Facts, PciGpu
+from gpuvet.reasons import Reason
+from gpuvet.report import Check, Finding, Severity, finding
+from gpuvet.rules.naming import GpuName, listed, name_gpu, name_pci_gpu
+
+
+def on_demand(facts: Facts) -> bool:
+    return bool(facts.access and facts.access.mig_on_demand)
+
+
+def left_out_by_cdi(gpu: PciGpu, facts: Facts) -> bool:
+    """CDI's `all` has a GPU in MIG mode only through its instances, so the container gets no node for it."""
+    if not (facts.access and on_demand(facts) and facts.sees_every_gpu):
+        return False
+    alive = gpu.driver == "nvidia" and gpu.initialised and gpu.responds is not False
+    return bool(alive) and f"/dev/nvidia{gpu.minor}" not in facts.access.device_nodes
+
+
+def _without_instances(facts: Facts) -> list[GpuName]:
+    if not on_demand(facts):
+        return []
+    given = [name_gpu(gpu) for gpu in facts.gpus if gpu.mig_instances == ()]
+    return given + [name_pci_gpu(gpu) for gpu in facts.gpus_on_bus if left_out_by_cdi(gpu, facts)]
+
+
+def nothing_to_test(facts: Facts) -> bool:
+    return bool(_without_instances(facts)) and all(gpu.mig_instances == () for gpu in facts.gpus)
+
+
+def mig_findings(facts: Facts) -> Iterator[Finding]:
+    if not (gpus := _without_instances(facts)):
+        return
+    text = f"No kernel was run on {listed(gpus)}: MIG instances are made on demand, and none exists now."
+    if nothing_to_test(facts):
+        yield finding(Check.LIBCUDA, Reason.NOT_ALL_GPUS_TESTED, text, gpus=gpus)
+    else:
+        fix, note = "Nothing to fix.", Severity.INFO
+        yield finding(Check.LIBCUDA, Reason.MIG_NO_INSTANCES, text, fix=fix, severity=note, gpus=gpus)
