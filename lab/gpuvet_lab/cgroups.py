@@ -1,6 +1,7 @@
 """The lab's own cgroups, under v1, the hybrid layout or v2."""
 
 import errno
+from collections.abc import Set
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -49,6 +50,20 @@ def parents(found: list[Hierarchy]) -> list[Path]:
     if missing := NEEDED - {name for hierarchy in found for name in hierarchy.options.split(",")}:
         raise LabError(f"no cgroup hierarchy is mounted for {', '.join(sorted(missing))}")
     return [hierarchy.own for hierarchy in found]
+
+
+def own_with(controllers: Set[str], found: list[Hierarchy]) -> list[Path]:
+    """Return the caller's own cgroups whose children would have these controllers."""
+    groups, missing = [], set(controllers)
+    for hierarchy in found:
+        is_v2 = hierarchy.kind == "cgroup2"
+        offered = _words(hierarchy.own / "cgroup.subtree_control") if is_v2 else hierarchy.options.split(",")
+        if missing.intersection(offered):
+            groups.append(hierarchy.own)
+            missing.difference_update(offered)
+    if missing:
+        raise LabError(f"this process's cgroup does not delegate {' or '.join(sorted(missing))}")
+    return groups
 
 
 def _delegating_ancestor(unified: Hierarchy) -> Path:
