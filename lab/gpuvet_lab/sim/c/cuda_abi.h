@@ -2,6 +2,9 @@
 #ifndef CUDA_ABI_H
 #define CUDA_ABI_H
 
+#include <stdint.h>
+
+typedef uint64_t cuuint64_t;
 typedef int CUdevice;
 typedef unsigned long long CUdeviceptr;
 typedef struct CUctx_st *CUcontext;
@@ -51,6 +54,11 @@ typedef enum {
     CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR = 75,
     CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR = 76,
 } CUdevice_attribute;
+
+typedef enum {
+    CU_GET_PROC_ADDRESS_SUCCESS = 0,
+    CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND = 1,
+} CUdriverProcAddressQueryResult;
 
 enum {
     CU_COMPUTEMODE_PROHIBITED = 2,

@@ -143,3 +143,10 @@ API CUresult cuCtxSynchronize(void) {
     ENTER_CONTEXT(context);
     return CUDA_SUCCESS;
 }
+
+API CUresult cuMemGetInfo_v2(size_t *free_bytes, size_t *total_bytes) {
+    ENTER_CONTEXT(context);
+    if (free_bytes) *free_bytes = context->free_bytes;
+    if (total_bytes) *total_bytes = (context->device->total_mib - context->device->reserved_mib) * MIB;
+    return CUDA_SUCCESS;
+}
