@@ -1,16 +1,22 @@
-"""The cupy that a simulated machine's containers have."""
+"""The cupy that a simulated machine's containers have: a stand-in, unless the real one is asked for."""
 
 import shutil
 from pathlib import Path
 
-from gpuvet_lab.sim.cupy_standin import __version__ as cupy_version
+_SOURCES = Path(__file__).with_name("cupy_package")
 
 
 def write_cupy(behaviour: str, folder: Path) -> None:
-    source = Path(__file__).parent / "cupy_standin"
-    shutil.copytree(source, folder / "cupy", ignore=shutil.ignore_patterns("__pycache__"))
-    (folder / "cupy/cuda/behaviour").write_text(behaviour)
-    info = folder / f"cupy_cuda12x-{cupy_version}.dist-info"
-    info.mkdir()
-    (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: cupy-cuda12x\nVersion: {cupy_version}\n")
-    (info / "top_level.txt").write_text("cupy\n")
+    package = folder / "cupy"
+    package.mkdir(parents=True)
+    shutil.copyfile(_SOURCES / "standin.py", package / "__init__.py")
+    shutil.copyfile(_SOURCES / "cudart.py", package / "cudart.py")
+    (package / "behaviour").write_text(behaviour)
+
+
+def use_real_cupy(folder: Path) -> None:
+    """Put the real, pinned cupy in place of the stand-in in `folder`, for commands that run on this host."""
+    from gpuvet_lab.nvidia import cupy_site  # slow to import, and most machines never need it
+
+    (folder / "cupy/site").write_text(str(cupy_site()))
+    shutil.copyfile(_SOURCES / "real.py", folder / "cupy/__init__.py")
