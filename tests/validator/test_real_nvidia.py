@@ -117,7 +117,7 @@ def test_real_cupys_error_on_the_real_compat_library():
 
 @pytest.mark.parametrize(("base", "aside"), [("mislabelled", "CupySkipped"), ("healthy", "CupyFailed")])
 def test_real_cupy_failing_after_the_driver_api_passed_does_not_fail_the_machine(tmp_path, base, aside):
-    # On 11.4 real cupy is too new. On 13.0 it stops at the private tables that the simulator lacks.
+    # With NVIDIA's own runtime. It is too new for 11.4, and on 13.0 it needs tables that the simulator lacks.
     report = check(
         machine_in(tmp_path, base), env={"PYTHONPATH": str(nvidia.cupy_site()), "HOME": "/proc/read-only"}
     )

@@ -19,23 +19,34 @@ def cupy_sum(gpu: Target, vectors: Vectors, watch: Watch) -> Sum:
     os.environ["CUDA_CACHE_DISABLE"] = "1"
     if importlib.util.find_spec("cupy") is None:
         return Sum(gpu, Outcome.SKIPPED, "cupy is not installed")
-    # cupy makes its cache folder at import, and the home folder may be read-only. Nothing is compiled,
-    # so any folder that exists will do.
-    os.environ["CUPY_CACHE_DIR"] = str(PTX.parent)
-    import cupy
-
+    cupy = _import_cupy()
     name = f"cupy {cupy.__version__}"
     try:
         with watch("cupy"):
             _add(cupy, vectors)
     except Exception as error:
-        code = getattr(error, "status", None)
+        # cupy's memory pool turns the runtime's error into a MemoryError, which has no status.
+        code = Cuda.OUT_OF_MEMORY.value if isinstance(error, MemoryError) else getattr(error, "status", None)
         if not isinstance(code, int):
             raise
         if code == Cuda.INSUFFICIENT_DRIVER:
             return Sum(gpu, Outcome.SKIPPED, f"{name} is built for a newer CUDA than this driver supports")
         return Sum(gpu, Outcome.ERROR, error=CallError(name, code, plain(str(error), 300)))
     return vectors.verify(gpu)
+
+
+def _import_cupy() -> Any:
+    # cupy makes its cache folder at import, and the home folder may be read-only. Nothing is compiled,
+    # so any folder that exists will do.
+    os.environ["CUPY_CACHE_DIR"] = str(PTX.parent)
+    # numpy's BLAS would start a thread for each core, and interrupts the import if a limit refuses one.
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    try:
+        import cupy
+    except ImportError as error:
+        # cupy puts a page of general advice before the cause, and a finding has room for only one of them.
+        raise error.__cause__ or error from None
+    return cupy
 
 
 def _add(cupy: Any, vectors: Vectors) -> None:
