@@ -126,7 +126,8 @@ def test_no_signal_reaches_a_process_outside(holder):
         try:
             os.kill(-1, 0)
         except ProcessLookupError:
-            tell(sorted(p.name for p in Path("/proc").glob("[0-9]*")), os.getpid(), os.getpgrp(), os.getsid(0))
+            seen = sorted(p.name for p in Path("/proc").glob("[0-9]*"))
+            tell(seen, os.getpid(), os.getpgrp(), os.getsid(0))
     """) == [["1", "2"], 2, 2, 1]
 
 

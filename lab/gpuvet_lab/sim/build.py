@@ -24,6 +24,7 @@ FLAGS = ("-target", f"{platform.machine()}-linux-gnu.2.17", "-std=gnu11", "-O2",
 _SINCE = {
     "cuDevicePrimaryCtxRelease_v2": 450,
     "cuDeviceGetUuid_v2": 470,
+    "cuGetProcAddress_v2": 525,
     "nvmlDeviceGetMigMode": 450,
     "nvmlDeviceGetMaxMigDeviceCount": 450,
     "nvmlDeviceGetMigDeviceHandleByIndex": 450,

@@ -53,7 +53,7 @@ class UnrepairableMemory(_Versioned):
 
     @property
     def is_set(self) -> bool:
-        """DCGM passes a version and then the flag. In nvml.h the flag is alone, and so overwrites the version."""
+        """DCGM passes a version and then the flag. In nvml.h the flag is alone, in the first word."""
         return bool(self.flag or self.version == 1)
 
 

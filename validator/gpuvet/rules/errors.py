@@ -47,7 +47,7 @@ HARDWARE_ERRORS: dict[int, tuple[Reason, str, str | None]] = {
     NvmlCode.IRQ_ISSUE: (
         Reason.GPU_LOST,
         "the kernel gets no interrupts from it",
-        "Reboot. If it happens again, check the firmware's or hypervisor's MSI settings, and reseat the card.",
+        "Reboot. If it returns, check the firmware's or hypervisor's MSI settings, and reseat the card.",
     ),
 }
 

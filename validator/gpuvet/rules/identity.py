@@ -1,4 +1,4 @@
-"""What follows directly from the measurements: the driver's versions, each libcuda's kind, each GPU's card."""
+"""What follows from the measurements: the driver's versions, each libcuda's kind, each GPU's card."""
 
 from collections import Counter
 from dataclasses import replace

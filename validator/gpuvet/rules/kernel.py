@@ -13,7 +13,6 @@ from gpuvet.tables import architecture_of_device
 from gpuvet.text import some
 from gpuvet.versions import branch
 
-FOR_VIRTUAL_MACHINES = "forVirtualMachines"  # the evidence by which the operator knows such a host
 INIT_FIX = (
     "Drain and power-cycle the machine. If it stays, check the card's power and seating and the firmware's "
     "Above 4G Decoding, and then replace the card."
@@ -52,8 +51,7 @@ def _all_withheld(gpus: Sequence[PciGpu]) -> Finding:
         return finding(Check.DRIVER, Reason.NO_GPU_FOUND, text, fix=fix, pci=gpus)
     text = "Every NVIDIA GPU here is set aside for virtual machines, or drives only a display."
     fix = "To run CUDA on this host, unbind a GPU from vfio-pci."
-    for_vms = {FOR_VIRTUAL_MACHINES: any(gpu.passed_through for gpu in gpus) or None}
-    return finding(Check.DRIVER, Reason.NO_GPU_FOUND, text, fix=fix, pci=gpus, **for_vms)
+    return finding(Check.DRIVER, Reason.NO_GPU_FOUND, text, fix=fix, pci=gpus)
 
 
 def _has_trace_of_driver(facts: Facts, access: Access) -> bool:
@@ -143,9 +141,11 @@ def _missing_gpus(facts: Facts, kernel: Kernel) -> Iterator[Finding]:
     severity = Severity.WARNING if only_displays else None
     yield from _explained(missing, facts, kernel, severity)
     names = [name_pci_gpu(gpu) for gpu in missing]
-    text = f"The PCI bus shows {len(on_bus)} GPUs and the driver offers {len(offered)}. Missing: {listed(names)}."
-    hint = _hint(missing, facts)
-    yield finding(Check.DRIVER, Reason.GPU_COUNT_MISMATCH, text + hint, severity=severity, gpus=names)
+    text = (
+        f"The PCI bus shows {len(on_bus)} GPUs and the driver offers {len(offered)}. "
+        f"Missing: {listed(names)}.{_hint(missing, facts)}"
+    )
+    yield finding(Check.DRIVER, Reason.GPU_COUNT_MISMATCH, text, severity=severity, gpus=names)
 
 
 def _none_initialised(facts: Facts) -> bool:
