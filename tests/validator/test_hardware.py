@@ -60,7 +60,7 @@ HEALTHY = {
     "a page waits": ("healthy", v100(retirement_pending=True), {0, 1}, ["GpuResetRequired"]),
     "drain P2P": ("healthy", small("h100", recovery_action="drain-p2p"), {0}, ["GpuResetRequired"]),
     "IMEX": ("healthy", small("gb200", recovery_action="recover-imex"), {0}, ["GpuResetRequired"]),
-    "a non-fatal SXid": ("healthy", small("h100") | {"driver": {"sxids": [12028]}}, {0}, ["XidLogged"]),
+    "a non-fatal SXid": ("healthy", {"driver": {"sxids": [12028]}}, set(range(8)), ["XidLogged"]),
     "an empty MIG slot that is an invalid argument": (
         "healthy",
         small("h100", 2, mig=2) | {"driver": {"empty_mig_slot_code": 2}},

@@ -370,7 +370,8 @@ class Facts:
             return False
         # NVML works and was given no GPU's node, so whoever made the nodes found no GPU either.
         none_found = self.nvml is not None and self.nvml.gpus == () and not access.gpu_nodes
-        if none_found and (access.all_gpus_requested or not access.in_container):
+        kept_from_us = any(gpu.initialised for gpu in self.gpus_on_bus) and not access.mig_on_demand
+        if none_found and not kept_from_us and (access.all_gpus_requested or not access.in_container):
             return "/dev/nvidiactl" in access.device_nodes
         if access.all_gpus_requested:
             return bool(access.gpu_nodes) or self.gpus_held == 0

@@ -49,7 +49,7 @@ class Pod:
     # What the pod's own status does not say:
     sandbox_error: str | None = None  # from an event
     refusal: str | None = None  # the API server would not create it
-    log: str | None = None  # of the rung that decides, once planning asks for it
+    log: str | None = None  # of the one container that planning asks for
 
     @classmethod
     def from_json(cls, body: Json) -> Self:

@@ -1,5 +1,6 @@
 """What a validator pod's status amounts to. Trouble with the pod itself is never the node's fault."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -53,13 +54,8 @@ def outcome(pod: Pod, timeout: timedelta, now: datetime) -> Report | NeedsLog | 
     rung = deciding(pod)
     if rung.reason in PULL_ERRORS:
         return unknown(pod, Reason.IMAGE_PULL_FAILED, f"{rung.reason}: {rung.message}")
-    refused = rung.reason in START_ERRORS
-    if (refused or rung.exit_code is None) and (cause := runtime_finding(rung.message)):
-        return Report(cause.verdict, (cause,), _earlier_facts(pod))
-    if refused:
-        return unknown(
-            pod, Reason.POD_NOT_STARTED, f"The {rung.name} container did not start: {rung.message}"
-        )
+    if refusal := _runtime_refusal(pod, rung):
+        return refusal
     # When the kubelet gives a reason of its own, it killed the container.
     if rung.exit_code is not None and (rung.exit_code == 0 or not pod.reason):
         return from_message(pod, rung)
@@ -72,6 +68,21 @@ def outcome(pod: Pod, timeout: timedelta, now: datetime) -> Report | NeedsLog | 
     if error and pod.runtime_class and (age >= SANDBOX_PATIENCE or runtime_finding(error)):
         return NoSandbox(plain(error))
     return _overdue(pod, rung, error, timeout) if age >= timeout or pod.finished else None
+
+
+def _runtime_refusal(pod: Pod, rung: Rung) -> Report | NeedsLog | None:
+    """Judge the runtime's message together with what the containers before it measured."""
+    refused = rung.reason in START_ERRORS
+    if not refused and not (rung.exit_code is None and runtime_finding(rung.message)):
+        return None
+    facts, rest_in = _earlier_facts(pod)
+    if rest_in and pod.log is None:
+        return NeedsLog(rest_in)
+    text = f"The {rung.name} container did not start: {rung.message}"
+    cause = runtime_finding(rung.message, facts) or finding(
+        Check.POD, Reason.POD_NOT_STARTED, text, pod=pod.name
+    )
+    return Report(cause.verdict, (cause,), facts)
 
 
 def output_of(pod: Pod) -> str | NeedsLog:
@@ -167,17 +178,17 @@ def has_cause(report: Report) -> bool:
     return report.reason is not None and report.findings[0].verdict is report.verdict
 
 
-def _earlier_facts(pod: Pod) -> Facts:
-    """Return what the last rung that passed had found, such as the driver's version."""
+def _earlier_facts(pod: Pod) -> tuple[Facts, str | None]:
+    """Return what the last rung that passed had found, and its name if only its log has all of that."""
     for rung in reversed(pod.rungs[:-1]):
         if rung.exit_code == 0:
-            try:
-                return read_message(rung.message)[0].facts
-            except DecodeError:
-                continue
-    return Facts()
+            with suppress(DecodeError):
+                report, digest = read_message(rung.message)
+                whole = report if digest is None else read_log(pod.log or "", digest)
+                return (whole.facts, None) if whole else (report.facts, rung.name)
+    return Facts(), None
 
 
 def unknown(pod: Pod, reason: Reason, message: str) -> Report:
     cause = finding(Check.POD, reason, message, pod=pod.name)
-    return Report(Verdict.UNKNOWN, (cause,), _earlier_facts(pod))
+    return Report(Verdict.UNKNOWN, (cause,), _earlier_facts(pod)[0])

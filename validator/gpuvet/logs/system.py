@@ -4,7 +4,7 @@ import re
 
 from gpuvet.logs.signs import Sign, failure
 from gpuvet.reasons import Reason as R
-from gpuvet.rules.runtime import REFUSALS
+from gpuvet.rules.runtime import HIDDEN_CAUSE_FIX, REFUSALS
 from gpuvet.rules.symptoms import NO_LIBCUDA, NO_MODULE, NO_NVML, TOO_FEW, Symptom, Weight
 from gpuvet.versions import DRIVER_VERSION
 
@@ -20,8 +20,6 @@ _OPTIONAL = (
 )
 # Where the shared rules' patterns are looked for.
 _RUNTIME_KEYS = (
-    "version mismatch",
-    "nvml",
     "no such file",
     "no runtime for",
     "get sandbox runtime",
@@ -60,6 +58,12 @@ _CONTAINERS = (
         (R.STALE_CDI_SPEC, R.DRIVER_NOT_LOADED),
     ),
     failure(r"«load library failed»: libnvidia-ml", (R.RUNTIME_NOT_CONFIGURED, R.DRIVER_NOT_LOADED)),
+    failure(
+        r"«unresolvable CDI» devices runtime\.nvidia\.com/",
+        (R.GPU_LOST, R.DRIVER_NOT_LOADED, R.DRIVER_LIBRARY_MISMATCH),
+        "NVIDIA's runtime cannot list the GPUs, and this version of it does not say why.",
+        fix=HIDDEN_CAUSE_FIX,
+    ),
     # A library that does not load is read above, or is the loader's matter.
     *(
         failure(pattern.replace(".*", "…"), reason, keys=_RUNTIME_KEYS, unless="cannot open shared object")

@@ -43,7 +43,7 @@ def _address(pci: Any) -> str:
 def _excluded(api: NvmlApi) -> tuple[str, ...] | None:
     count = api.ask("nvmlGetExcludedDeviceCount") or 0
     listed = (api.ask("nvmlGetExcludedDeviceInfoByIndex", index) for index in range(count))
-    return tuple(_address(gpu.pciInfo) for gpu in listed if gpu) or None
+    return tuple(_address(gpu.pci) for gpu in listed if gpu) or None
 
 
 def _confidential_ready(api: NvmlApi) -> bool | None:
