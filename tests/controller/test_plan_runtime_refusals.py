@@ -2,7 +2,7 @@
 
 import pytest
 from machines import machine_in
-from world import ended
+from world import CONFIG, World, ended
 
 from gpuvet import ladder
 from gpuvet.facts import Facts
@@ -100,6 +100,15 @@ def test_each_refusal_has_its_cause(world, measured, driver_stage, message, reas
     assert world.run(measured("healthy")).marks == ("true", None)
     assert refuse(world, driver, message + ending) == ("false", reason)
     assert words in "{message} {fix}".format(**world.status["findings"][0])
+
+
+def test_a_second_refusal_taints_the_node(driver_stage):
+    world, driver = World(taint={"enabled": True}), driver_stage("lost-gpu")
+    world.config = CONFIG.model_copy(update={"may_taint": True})
+    refuse(world, driver, HIDDEN)
+    assert world.taints == []
+    refuse(world, driver, HIDDEN)
+    assert world.taints == ["gpuvet.dev/failed"]
 
 
 @pytest.mark.parametrize("name", ["no module", "no UVM", "no library", "hidden"])

@@ -104,7 +104,7 @@ def test_one_wrong_element_on_device_5_of_8(kube, spare):
     spare.becomes("wrong-result")
     spare.is_marked("false", "WrongResult")
     uuid = load_profile("wrong-result").gpus.each()[5].uuid
-    assert f"GPU 5 (NVIDIA H100 80GB HBM3, {uuid})" in kube.conditions(spare.name)["GpuValidated"]["message"]
+    assert f"GPU 5 (NVIDIA H100 80GB HBM3, {uuid}," in kube.conditions(spare.name)["GpuValidated"]["message"]
 
 
 def test_the_facts_of_56_mig_instances_arrive_whole(spare):
@@ -118,11 +118,37 @@ def test_a_runtime_hook_that_refuses_the_container(spare):
 
 
 @pytest.mark.parametrize(
+    ("toolkit", "words"),
+    [
+        ("1.19.0", "error getting device handle for index '3': Unknown Error"),
+        ("1.18.1", "unresolvable CDI devices runtime.nvidia.com/gpu=all"),
+        ("1.17.8", "detection error: nvml error: unknown error"),
+    ],
+)
+def test_one_lost_gpu_makes_the_runtime_refuse_our_container(spare, toolkit, words):
+    spare.becomes("jit-cdi-lost-gpu", node={"toolkit": toolkit})
+    found, gpu = spare.is_marked("false", "GpuLost")["findings"][0], load_profile("lost-gpu").gpus.each()[3]
+    assert (found["check"], words in found["message"]) == ("pod", True)
+    assert found["evidence"]["gpus"] == [
+        {"index": 3, "name": "NVIDIA H100 80GB HBM3", "uuid": gpu.uuid, "pciAddress": gpu.address}
+    ]
+
+
+@pytest.mark.parametrize("profile", ["jetson", "gh200-cached", "dgx-station"])
+def test_odd_but_healthy_hardware_passes_from_a_pod(spare, profile):
+    spare.becomes(profile, node={"toolkit": "1.19.0"})
+    report = spare.is_marked("true")
+    assert report["gpusTested"] == report["gpusTotal"] > 0
+    assert {result["outcome"] for result in report["facts"]["vectoradd"]} == {"verified"}
+
+
+@pytest.mark.parametrize(
     ("profile", "validated", "reason"),
     [
         ("stale-cdi", "false", "StaleCdiSpec"),
         ("wrong-flavor", "false", "WrongModuleFlavor"),
         ("ecc", "false", "EccUncorrectable"),
+        ("fabric-unhealthy", "false", "FabricNotReady"),
         ("missing-gpu", "false", "GpuCountMismatch"),
         ("off-path", "unknown", "LibcudaOffLoaderPath"),
         ("access-denied", "unknown", "DeviceAccessDenied"),

@@ -13,7 +13,9 @@ from gpuvet_lab.process import LabError, run, wait_for
 PLAN = {
     "kernel": ["/kernel"],
     "ldconfig": ["/ldconfig", "-r"],
-    "refuse": None,
+    "refusal": None,
+    "refused_by_runtime": False,
+    "refusing_hook": ["/refuse"],
     "env": {"LD_LIBRARY_PATH": "/stubs"},
     "mounts": [{"destination": "/dev/nvidiactl"}],
 }
@@ -46,18 +48,20 @@ def test_a_gpu_container_gets_the_driver_and_then_ldconfig():
         ("nvidia", []),
     ],
 )
-@pytest.mark.parametrize("refuse", [None, ["/refuse"]])
-def test_other_containers_get_only_the_kernels_files(handler, env, refuse):
-    spec = edited(handler, list(env), PLAN | {"refuse": refuse})
+@pytest.mark.parametrize("refusal", [{}, {"refusal": "no"}, {"refusal": "no", "refused_by_runtime": True}])
+def test_other_containers_get_only_the_kernels_files(handler, env, refusal):
+    spec = edited(handler, list(env), PLAN | refusal)
 
     assert (spec["mounts"], spec["process"]["env"], hooks(spec)) == ([], env, [["/kernel", "/rootfs"]])
 
 
 def test_a_refusal_spares_the_pods_sandbox():
-    plan, env = PLAN | {"refuse": ["/refuse"]}, ["NVIDIA_VISIBLE_DEVICES=all"]
+    plan, env = PLAN | {"refusal": "no"}, ["NVIDIA_VISIBLE_DEVICES=all"]
 
-    assert ["/refuse", "/rootfs"] in hooks(edited("nvidia", env, plan))
+    assert ["/refuse", "no", "/rootfs"] in hooks(edited("nvidia", env, plan))
     assert hooks(edited("nvidia", env, plan, kind="sandbox")) == []
+    with pytest.raises(oci.Refused, match="no"):
+        edited("nvidia", env, plan | {"refused_by_runtime": True})
 
 
 def test_kernel_files_cover_only_what_the_host_has(tmp_path):

@@ -63,3 +63,33 @@ def test_fabric_state_in_both_versions(simulated, ask, name, gpus, state):
          attempt(state, nvmlDeviceGetGpuFabricInfoV, pynvml.c_nvmlGpuFabricInfo_v2_t()))
     """
     assert ask(simulated(name, gpus=gpus), snippet) == [state, state]
+
+
+@pytest.mark.parametrize(
+    ("mask", "summary"), [(0x1AA, 1), (0x80, 1), (0x19A, 2), (0x4AA, 2), (0x1A9, 3), (0, 0)], ids=hex
+)
+def test_the_fabrics_health_mask_and_its_summary(simulated, ask, mask, summary):
+    snippet = """
+        info = pynvml.c_nvmlGpuFabricInfo_v3_t()
+        nvmlDeviceGetGpuFabricInfoV(gpu(), byref(info))
+        info.healthMask, info.healthSummary
+    """
+    assert ask(simulated(gpus={"fabric_health_mask": mask}), snippet) == [mask, summary]
+
+
+@pytest.mark.parametrize(("model", "answers"), [("v100", [5, 2, 1]), ("a100", [None] * 3)])
+def test_pages_are_retired_only_before_ampere(simulated, ask, model, answers):
+    pages = {"retired_single_bit": 5, "retired_double_bit": 2, "retirement_pending": True}
+    snippet = """
+        ids = [NVML_FI_DEV_RETIRED_SBE, NVML_FI_DEV_RETIRED_DBE, NVML_FI_DEV_RETIRED_PENDING]
+        [None if f.nvmlReturn else f.value.uiVal for f in nvmlDeviceGetFieldValues(gpu(), ids)]
+    """
+    machine = simulated(driver={"flavor": "proprietary"}, gpus={"model": model, "count": 1} | pages)
+    assert ask(machine, snippet) == answers
+
+
+def test_an_excluded_gpu_is_listed_apart(simulated, ask):
+    snippet = """
+        nvmlDeviceGetCount(), nvmlGetExcludedDeviceCount(), nvmlGetExcludedDeviceInfoByIndex(0).pci.bus
+    """
+    assert ask(simulated("excluded-gpu"), "nvmlInit()\n" + snippet.strip()) == [7, 1, 0x44]

@@ -41,7 +41,7 @@ def test_a_wrong_element_on_device_5_of_8_names_that_gpu_alone(tmp_path):
     report = check(machine)
     (finding,) = report["findings"]
     assert finding["reason"] == "WrongResult"
-    assert f"GPU 5 (NVIDIA H100 80GB HBM3, {uuid})" in finding["message"]
+    assert f"GPU 5 (NVIDIA H100 80GB HBM3, {uuid}, PCI 0000:60:00.0," in finding["message"]
     assert [(gpu["index"], gpu["uuid"]) for gpu in finding["evidence"]["gpus"]] == [(5, uuid)]
     assert (finding["evidence"]["mismatch"]["count"], finding["evidence"]["mismatch"]["firstIndex"]) == (
         1,

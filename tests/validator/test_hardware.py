@@ -5,9 +5,15 @@ import os
 import re
 import shutil
 import sys
+from dataclasses import replace
 
 import pytest
 from machines import check, fault, machine_in, reasons
+
+from gpuvet.facts import Health
+from gpuvet.probes.nvml_health import UnrepairableMemory
+from gpuvet.report import Report
+from gpuvet.rules import judge
 
 V100 = {"model": "v100", "count": 2}
 OLD = {"version": "570.124.06", "flavor": "proprietary"}
@@ -193,6 +199,24 @@ def test_the_sram_threshold_fails_where_this_user_may_read_it(tmp_path):
     denied = fault("nvmlDeviceGetSramEccErrorStatus", "return", code=4)
     report = check(machine_in(tmp_path, **worn, **denied))
     assert (report["verdict"], report["findings"]) == ("Passed", [])
+
+
+@pytest.mark.parametrize(
+    ("written", "is_set"),
+    [({"version": 0}, False), ({"version": 1}, True), ({"flag": 0}, False), ({"flag": 1}, True)],
+)
+def test_unrepairable_memory_is_read_in_either_of_nvidias_layouts(written, is_set):
+    status = UnrepairableMemory.of_version(1)
+    for field, value in written.items():
+        setattr(status, field, value)
+    assert status.is_set is is_set
+
+
+def test_a_recovery_action_that_is_not_known_gives_no_pass(tmp_path):
+    facts = Report.from_json(check(machine_in(tmp_path, **small("h100")))).facts
+    gpus = tuple(replace(gpu, health=Health(recovery_action="number 9")) for gpu in facts.gpus)
+    report = judge(replace(facts, nvml=replace(facts.nvml, gpus=gpus)))
+    assert (report.verdict, "number 9" in report.findings[0].message) == ("Unknown", True)
 
 
 def test_a_workload_is_seen_through_the_file_cache(tmp_path):

@@ -31,8 +31,10 @@ def read_kernel_log(root: Path) -> tuple[str, ...] | None:
     loaded_at = max((i for i, line in enumerate(lines) if _DRIVER_LOADS.search(line)), default=0)
     current = [line for i, line in enumerate(lines) if i >= loaded_at or "Xid" not in line]
     # One crashing program can log the same Xid thousands of times, and must not push out the rest.
-    # The details of a fatal SXid follow it under the same number.
-    latest = {re.sub(r"(Xid \([^)]*\): \d+(?:, Fatal)?).*", r"\1", line): line for line in current}
+    # The details of an SXid follow it under the same number.
+    latest = {
+        re.sub(r"(Xid \([^)]*\): \d+(?:, Fatal|, Non-fatal)?).*", r"\1", line): line for line in current
+    }
     return tuple(latest.values())[-_MOST_LINES:]
 
 

@@ -54,16 +54,14 @@ def why_not_ready(facts: Facts) -> tuple[str, str]:
     kernel = facts.kernel or Kernel()
     waiting = sum(gpu.health.fabric_ready is False for gpu in facts.gpus)
     seen = f"NVSwitches on the bus: {kernel.nvswitches}. GPUs waiting for the fabric: {waiting}."
-    return seen, _fabric_manager_fix(facts, kernel)
+    return seen, fabric_manager_fix(facts, kernel)
 
 
-def _fabric_manager_fix(facts: Facts, kernel: Kernel) -> str:
-    if facts.driver_version is None:
-        return CATALOGUE[Reason.FABRIC_NOT_READY].fix
-    install = (
-        f"Install and start nvidia-fabricmanager at exactly the driver's version, {facts.driver_version}."
-    )
-    if kernel.nvswitches or kernel.pci_gpus is None or not facts.gpus:
+def fabric_manager_fix(facts: Facts, kernel: Kernel) -> str:
+    install = CATALOGUE[Reason.FABRIC_NOT_READY].fix
+    if facts.driver_version:
+        install = f"{install.removesuffix('.')}, {facts.driver_version}."
+    if kernel.nvswitches or not facts.gpus:
         return install
     if any(word.startswith(("GB", "GH")) for gpu in facts.gpus for word in (gpu.name or "").split()):
         return (
@@ -74,6 +72,8 @@ def _fabric_manager_fix(facts: Facts, kernel: Kernel) -> str:
     if any((gpu.compute_capability or "").startswith("10.") for gpu in facts.gpus):
         module = "" if "ib_umad" in (kernel.modules or ()) else " and `modprobe ib_umad`"
         return f"{install} On this board it also needs NVLSM (the nvlsm package){module}."
+    if kernel.pci_gpus is None:  # the bus was not seen
+        return install
     return (
         "These GPUs' NVSwitches are not in this machine. Have the hypervisor's Fabric Manager activate their "
         "partition, or pass the NVSwitches through too and run nvidia-fabricmanager here."

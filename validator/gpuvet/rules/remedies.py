@@ -2,12 +2,13 @@
 
 from pathlib import PurePosixPath
 
-from gpuvet.facts import Candidate
+from gpuvet.facts import Candidate, Kernel
 from gpuvet.reasons import CATALOGUE
 from gpuvet.reasons import Reason as R
 from gpuvet.rules.libcuda import off_the_path
 from gpuvet.rules.narrowing import compat_library, folder_named, is_newer, off_path_folder
 from gpuvet.rules.program.driver import branch_for_cuda
+from gpuvet.rules.fabric import fabric_manager_fix
 from gpuvet.rules.symptoms import Circumstances
 from gpuvet.tables import BRANCHES, FAMILIES
 from gpuvet.versions import branch
@@ -51,8 +52,7 @@ def meaning(reason: R) -> str:
 
 def remedy(reason: R, known: Circumstances) -> str:
     usual = _IN_A_LOG[reason][1] if reason in _IN_A_LOG else CATALOGUE[reason].fix
-    wanted, driver = known.program_cuda, known.facts.driver_version
-    offered = known.facts.cuda_version
+    wanted, offered = known.program_cuda, known.facts.cuda_version
     if reason is R.FORWARD_COMPAT_UNSUPPORTED and (target := _driver_without_compat(known)):
         return f"{_take_off('compat', known) or 'Take the compat folder off the loader path'}, or {target}."
     if reason is R.COMPAT_LIBCUDA_MISMATCH and (step := _take_off("compat", known)):
@@ -61,8 +61,8 @@ def remedy(reason: R, known: Circumstances) -> str:
         return f"{step}. The stub is for linking only."
     if reason is R.LIBCUDA_OFF_LOADER_PATH and (folder := off_path_folder(known)):
         return f"Add {folder} to LD_LIBRARY_PATH."
-    if reason is R.FABRIC_NOT_READY and driver:
-        return f"{usual.removesuffix('.')}, {driver}."
+    if reason is R.FABRIC_NOT_READY:
+        return fabric_manager_fix(known.facts, Kernel())  # a log shows only a part of the bus
     if reason in (R.DRIVER_TOO_OLD, R.PTX_TOO_NEW, R.REQUIREMENT_NOT_MET):
         older = f"use a build for CUDA {offered or 'of the version that nvidia-smi shows,'} or older"
         if wanted and is_newer(wanted, offered) and (needed := branch_for_cuda(wanted)):
