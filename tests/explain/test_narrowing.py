@@ -220,3 +220,19 @@ def test_a_machine_that_passes_is_not_blamed(healthy):
     assert causes(UNKNOWN, healthy) == ["CommandFailed"]
     assert causes("Error 802: system not yet initialized", healthy) == ["CommandFailed"]
     assert report_on(ERROR_804 + smi(), healthy).facts.driver_version == healthy.driver_version
+
+
+@pytest.mark.parametrize(
+    ("gpu", "words"),
+    [("NVIDIA H100 80GB", "version, 580.95.05."), ("NVIDIA B200", "NVLSM"), ("NVIDIA GB200", "switch trays")],
+)
+def test_the_fix_for_error_802_fits_the_gpu(gpu, words):
+    text = VECTOR_ADD.format("system not yet initialized") + smi(gpu, "580.95.05", "13.0")
+    assert words in report_on(text).findings[0].fix
+
+
+def test_a_toolkit_that_hides_the_cause_is_not_called_unconfigured():
+    hidden = "failed to inject CDI devices: unresolvable CDI devices runtime.nvidia.com/gpu=all"
+    assert "RuntimeNotConfigured" not in causes(hidden)
+    assert "nvidia-ctk cdi generate" in report_on(hidden).findings[0].fix
+    assert causes(hidden.replace("runtime.", "")) == ["RuntimeNotConfigured"]

@@ -5,10 +5,10 @@ from pathlib import PurePosixPath
 from gpuvet.facts import Candidate, Kernel
 from gpuvet.reasons import CATALOGUE
 from gpuvet.reasons import Reason as R
+from gpuvet.rules.fabric import fabric_manager_fix
 from gpuvet.rules.libcuda import off_the_path
 from gpuvet.rules.narrowing import compat_library, folder_named, is_newer, off_path_folder
 from gpuvet.rules.program.driver import branch_for_cuda
-from gpuvet.rules.fabric import fabric_manager_fix
 from gpuvet.rules.symptoms import Circumstances
 from gpuvet.tables import BRANCHES, FAMILIES
 from gpuvet.versions import branch
