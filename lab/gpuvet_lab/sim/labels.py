@@ -1,5 +1,6 @@
 """What NVIDIA's feature discovery and device plugin publish for the GPUs that NVML shows them."""
 
+import re
 from collections import Counter
 
 from gpuvet_lab.sim.fields import Gpu, Node
@@ -81,7 +82,7 @@ def _versions(node: Node, driver: Release) -> Labels:
 
 
 def _product(model: Model, driver: Release) -> str:
-    return model.name_under(driver).replace(" ", "-")
+    return re.sub(r"[^\w. -]", "", model.name_under(driver)).replace(" ", "-")
 
 
 def _resource(name: str, product: str, count: int, memory: int, node: Node, replicas: int) -> Labels:

@@ -7,13 +7,13 @@ from pathlib import PurePosixPath
 
 from gpuvet.codes import Cuda
 from gpuvet.facts import Access, Candidate, Facts, Gpu, Kernel, Libcuda, Library, Nvml, PciGpu
+from gpuvet.gpu_models import card_printed_as
 from gpuvet.logs.driver import GRAVE_XID
 from gpuvet.logs.signs import X_Y, Sign
 from gpuvet.rules.identity import identified
 from gpuvet.rules.kernel_log import XID
 from gpuvet.rules.narrowing import version_in_name
 from gpuvet.rules.symptoms import Circumstances
-from gpuvet.tables import BRANDS_WITHOUT_FORWARD_COMPAT
 from gpuvet.versions import DRIVER_VERSION, cuda_version
 
 # The values of each named group, in order of appearance.
@@ -21,14 +21,6 @@ Found = dict[str, dict[str, None]]
 
 _PATH = r"(?<![\w.+/-])[\w.+/-]{0,200}/libcuda\.so(?:\.\d{1,4}){0,3}"
 _MAKES = ("nvidia", "geforce", "tesla", "quadro", "titan")
-# The compute capabilities of common GPUs that new drivers and toolkits have dropped.
-_OLD_MODELS = {
-    r"\bK80\b": "3.7",
-    r"GTX ?9[5-8]0\b|Tesla M[46]0\b": "5.2",
-    r"\bP100\b": "6.0",
-    r"GTX ?10[5-8]|Tesla P40?\b": "6.1",
-    r"\bV100": "7.0",
-}
 _NOT_A_FACT = r"upgrad|updat|requir|at least|or (?:newer|later)|minimum|>="
 
 
@@ -171,21 +163,9 @@ def _gpus(found: Found) -> Iterator[Gpu]:
     names = {int(index): name.strip() for index, name in rows} or dict(enumerate(found.get("model", ())))
     capabilities = list(found.get("capability", ()))
     for index, name in sorted(names.items()):
-        capability = capabilities[0] if len(capabilities) == 1 else _capability(name)
-        yield Gpu(index, name=name, compute_capability=capability, brand=_brand(name))
-
-
-def _capability(name: str) -> str | None:
-    return next((known for model, known in _OLD_MODELS.items() if re.search(model, name, re.I)), None)
-
-
-def _brand(name: str) -> int | None:
-    # nvidia-smi cuts long names short, and people leave "GeForce" out.
-    consumer = re.search(r"GeF|^(NVIDIA )?[GR]TX ?\d{1,2}[1-9]0\b", name, re.IGNORECASE)
-    words = "geforce" if consumer else name.lower()
-    return next(
-        (n for n, brand in BRANDS_WITHOUT_FORWARD_COMPAT.items() if brand.name.lower() in words), None
-    )
+        card = card_printed_as(name)
+        capability = capabilities[0] if len(capabilities) == 1 else card.compute_capability
+        yield Gpu(index, name=name, compute_capability=capability, brand=next(iter(card.brands), None))
 
 
 def _on_bus(found: Found) -> Iterator[PciGpu]:
