@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "ptx.h"
 
@@ -19,6 +20,7 @@ static void drop_allocation(CUcontext context, Allocation **link) {
     Allocation *allocation = *link;
     *link = allocation->next;
     context->free_bytes += allocation->size;
+    note_usage(context->device, -(long long)allocation->size);
     free(allocation->bytes);
     free(allocation);
 }
@@ -47,6 +49,7 @@ API CUresult cuMemAlloc_v2(CUdeviceptr *address, size_t size) {
     *allocation = (Allocation){context->allocations, next_address, size, bytes};
     context->allocations = allocation;
     context->free_bytes -= size;
+    note_usage(context->device, size);
     *address = next_address;
     next_address += (size / MIB + 2) * MIB; /* the gap makes an overrun fault */
     return CUDA_SUCCESS;
@@ -78,9 +81,9 @@ API CUresult cuMemcpyDtoH_v2(void *to, CUdeviceptr from, size_t size) {
     return CUDA_SUCCESS;
 }
 
-static CUresult load(CUcontext context, CUmodule *handle, const char *text) {
+static CUresult load(CUcontext context, CUmodule *handle, const void *image) {
     CUfunction kernels;
-    TRY(ptx_parse(text, context->device, &kernels));
+    TRY(load_image(image, context->device, &kernels));
     CUmodule module = malloc(sizeof *module);
     *module = (struct CUmod_st){context->modules, kernels};
     *handle = context->modules = module;
@@ -97,11 +100,11 @@ API CUresult cuModuleLoad(CUmodule *module, const char *path) {
     if (!module || !path) return CUDA_ERROR_INVALID_VALUE;
     FILE *file = fopen(path, "re");
     if (!file) return CUDA_ERROR_FILE_NOT_FOUND;
-    char *text = NULL;
-    size_t capacity = 0;
-    bool empty = getdelim(&text, &capacity, '\0', file) <= 0;
-    CUresult result = empty ? CUDA_ERROR_INVALID_IMAGE : load(context, module, text);
-    free(text);
+    struct stat status;
+    size_t size = fstat(fileno(file), &status) ? 0 : status.st_size;
+    char *image = calloc(size + 1, 1); /* PTX is a text, and needs its end marked */
+    CUresult result = fread(image, 1, size, file) ? load(context, module, image) : CUDA_ERROR_INVALID_IMAGE;
+    free(image);
     fclose(file);
     return result;
 }

@@ -35,7 +35,13 @@ struct CUfunc_st {
     Instruction code[MAX_INSTRUCTIONS];
 };
 
+/* cuda_image.c and cuda_usage.c */
+CUresult load_image(const void *image, const Device *device, CUfunction *kernels);
+void note_usage(const Device *device, long long bytes);
+
+/* With no device, the text's version and target are not checked. */
 CUresult ptx_parse(const char *text, const Device *device, CUfunction *kernels);
+CUresult ptx_too_new(void);
 void ptx_free(CUfunction kernels);
 CUresult ptx_run(CUcontext context, CUfunction kernel, unsigned blocks, unsigned threads, void **parameters);
 

@@ -248,17 +248,21 @@ static bool entry(Parser *p) {
     return true;
 }
 
+/* PTX that is too new has had a code of its own since CUDA 11.1. */
+CUresult ptx_too_new(void) {
+    return library_cuda_level >= 11010 ? CUDA_ERROR_UNSUPPORTED_PTX_VERSION : CUDA_ERROR_INVALID_PTX;
+}
+
 static CUresult module(Parser *p, const Device *device) {
     char text[MAX_NAME];
     int major, minor, target;
     advance(p);
     if (!accept(p, ".version")) return CUDA_ERROR_INVALID_IMAGE;
     if (!word(p, text) || sscanf(text, "%d.%d", &major, &minor) != 2) return CUDA_ERROR_INVALID_PTX;
-    /* PTX that is too new has had a code of its own since CUDA 11.1. */
-    if (major * 10 + minor > library_ptx_level)
-        return library_cuda_level >= 11010 ? CUDA_ERROR_UNSUPPORTED_PTX_VERSION : CUDA_ERROR_INVALID_PTX;
+    if (device && major * 10 + minor > library_ptx_level) return ptx_too_new();
     bool valid = accept(p, ".target") && word(p, text) && sscanf(text, "sm_%d", &target) == 1 &&
-                 target <= device->major * 10 + device->minor && accept(p, ".address_size") && accept(p, "64");
+                 (!device || target <= device->major * 10 + device->minor) && accept(p, ".address_size") &&
+                 accept(p, "64");
     while (valid && *p->token) valid = entry(p);
     return valid ? CUDA_SUCCESS : CUDA_ERROR_INVALID_PTX;
 }
