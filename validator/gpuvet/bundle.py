@@ -16,6 +16,7 @@ from typing import Any, BinaryIO
 
 from gpuvet import __version__
 from gpuvet.probes.files import children, read_text
+from gpuvet.recording.model import Recording
 from gpuvet.report import Report
 from gpuvet.running.secrets import scrub
 
@@ -43,10 +44,12 @@ def write_bundle(
     timeout: float,
     hide: Callable[[str], str],
     document: dict[str, Any],
+    recording: Recording | None = None,
 ) -> list[str]:
     """Write a gzipped tar, and return the names in it.
 
-    `document` is the report as JSON, with its secrets hidden. `hide` does that for the other files.
+    `document` is the report as JSON. It and `recording` have their secrets hidden, and `hide` does that for
+    the other files.
     """
     kernel = report.facts.kernel
     loader = [Path("/etc/ld.so.preload"), Path("/etc/ld.so.conf"), *children(Path("/etc/ld.so.conf.d"))]
@@ -70,6 +73,8 @@ def write_bundle(
     texts = {"report.json": json.dumps(document, indent=2)} | {
         name: hide(text) for name, text in texts.items()
     }
+    if recording:
+        texts["recording.json"] = recording.to_text()
     with tarfile.open(fileobj=out, mode="w:gz") as archive:
         for name, text in texts.items():
             data = scrub(text.rstrip() + "\n", os.environ).encode(errors="backslashreplace")

@@ -19,6 +19,9 @@ from gpuvet.commands.common import (
     root_option,
     timeout_option,
 )
+from gpuvet.recording.capture import capturing
+from gpuvet.recording.model import Recording, Run
+from gpuvet.recording.privacy import anonymous
 from gpuvet.running.secrets import Secrets
 from gpuvet.text import plain
 
@@ -41,10 +44,13 @@ def bundle(
 ) -> NoReturn:
     """Check this machine, and write FILE: one archive to attach to a bug report. Exits as check does."""
     secrets = Secrets.of(read_env_files(env_files), {})
-    report = secrets.hide_in(examine(ladder.Options(root, timeout)))
+    with capturing() as capture:
+        report = secrets.hide_in(examine(ladder.Options(root, timeout)))
+    run = Run("bundle", ("gpuvet", "check"), secrets.hide_in(capture.probes()), report.to_json())
+    recording = anonymous(Recording(runs=(run,)))
     file = file or Path(time.strftime("gpuvet-bundle-%Y%m%d-%H%M%S.tar.gz"))
     archive = io.BytesIO()
-    names = write_bundle(archive, report, root, timeout, secrets.hide, report.to_json())
+    names = write_bundle(archive, report, root, timeout, secrets.hide, report.to_json(), recording)
     try:
         with file.open("xb") as out:
             out.write(archive.getvalue())

@@ -24,7 +24,7 @@ class Driver:
     def __init__(self, name: str, watch: Watch) -> None:
         self._watch = watch
         with watch(f"dlopen({name})"):
-            self._library = ctypes.CDLL(name)
+            self._library = watch.load(name)
 
     def path(self) -> bytes:
         """Return the file that the loader picked, by the path at which it found it."""

@@ -2,12 +2,13 @@
 
 import ctypes
 import os
+from array import array
 
 from gpuvet.facts import Outcome, Sum, Target
 from gpuvet.libraries import LIBCUDA
 from gpuvet.probes.cuda import CudaError, Driver
 from gpuvet.probes.isolate import Watch
-from gpuvet.probes.vectors import BLOCKS, BYTES, KERNEL, PTX, THREADS, Vectors, address
+from gpuvet.probes.vectors import BLOCKS, BYTES, KERNEL, PTX, THREADS, Vectors
 
 
 def driver_sum(gpu: Target, vectors: Vectors, watch: Watch) -> Sum:
@@ -32,8 +33,13 @@ def _add(driver: Driver, vectors: Vectors) -> None:
     buffers = []
     for vector in (vectors.a, vectors.b, vectors.c):
         buffers.append(driver.get(ctypes.c_uint64, "cuMemAlloc_v2", size))
-        driver.call("cuMemcpyHtoD_v2", buffers[-1], ctypes.c_void_p(address(vector)), size)
+        driver.call("cuMemcpyHtoD_v2", buffers[-1], _host(vector), size)
     arguments = (ctypes.c_void_p * 3)(*map(ctypes.addressof, buffers))
     driver.call("cuLaunchKernel", kernel, BLOCKS, 1, 1, THREADS, 1, 1, 0, None, arguments, None)
     driver.call("cuCtxSynchronize")
-    driver.call("cuMemcpyDtoH_v2", ctypes.c_void_p(address(vectors.c)), buffers[-1], size)
+    driver.call("cuMemcpyDtoH_v2", _host(vectors.c), buffers[-1], size)
+
+
+def _host(vector: "array[float]") -> "ctypes.Array[ctypes.c_float]":
+    """Return the vector's own memory with its size, which a recording needs and a bare address lacks."""
+    return (ctypes.c_float * len(vector)).from_buffer(vector)

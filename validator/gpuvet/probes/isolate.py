@@ -5,6 +5,7 @@ has one thread and never loads a driver library itself.
 """
 
 import contextlib
+import ctypes
 import math
 import mmap
 import os
@@ -15,6 +16,7 @@ import struct
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, Generic, NoReturn, TypeVar
 
@@ -34,6 +36,8 @@ class Watch:
 
     def __init__(self) -> None:
         self._memory = mmap.mmap(-1, _SLOT.size)
+        # How the child opens a driver library. Recording and replay put their own function here.
+        self.load: Callable[[str], Any] = ctypes.CDLL
 
     @contextlib.contextmanager
     def __call__(self, call: str) -> Iterator[None]:
@@ -51,6 +55,21 @@ class Watch:
         return call.rstrip(b"\0").decode(errors="replace") or None, now - since
 
 
+Job = Callable[[Watch], Any]
+Wrapper = Callable[["Probe[Any]", Job], Job]
+_wrapper: ContextVar[Wrapper] = ContextVar("wrapper", default=lambda _, job: job)
+
+
+@contextlib.contextmanager
+def wrapping_jobs(wrapper: Wrapper) -> Iterator[None]:
+    """Pass each probe that starts meanwhile to `wrapper`, which returns the job to run in its place."""
+    token = _wrapper.set(wrapper)
+    try:
+        yield
+    finally:
+        _wrapper.reset(token)
+
+
 class Probe(Generic[T]):
     """One job for one child. `result` holds its answer once `run` returns."""
 
@@ -65,6 +84,7 @@ class Probe(Generic[T]):
         self._received = bytearray()
 
     def start(self, timeout: float) -> None:
+        self._job = _wrapper.get()(self, self._job)
         self.pipe, child_end = os.pipe()
         self.ends_at = time.monotonic() + timeout
         self.pid = os.fork()

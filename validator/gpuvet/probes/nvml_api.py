@@ -19,6 +19,7 @@ class NvmlApi:
     def __init__(self, watch: Watch) -> None:
         import pynvml  # slow to import, and only this child needs it
 
+        pynvml.CDLL = watch.load  # the name through which nvmlInit opens the library
         self.module = pynvml
         self._watch = watch
 
