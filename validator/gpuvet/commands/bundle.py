@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import sys
 import time
 from pathlib import Path
@@ -46,7 +47,8 @@ def bundle(
     secrets = Secrets.of(read_env_files(env_files), {})
     with capturing() as capture:
         report = secrets.hide_in(examine(ladder.Options(root, timeout)))
-    run = Run("bundle", ("gpuvet", "check"), secrets.hide_in(capture.probes()), report.to_json())
+    probes = secrets.hide_in(capture.probes())
+    run = Run("bundle", ("gpuvet", "check"), probes, report.to_json(), as_root=os.geteuid() == 0)
     recording = anonymous(Recording(runs=(run,)))
     file = file or Path(time.strftime("gpuvet-bundle-%Y%m%d-%H%M%S.tar.gz"))
     archive = io.BytesIO()

@@ -44,6 +44,7 @@ class Run:
     probes: tuple[ProbeRecord, ...]
     report: dict[str, Any]
     expected: str | None = None  # the headline that the report should have, where the hardware suite knows
+    as_root: bool | None = None  # NVML answers some questions only to root
 
     @property
     def facts(self) -> Facts:

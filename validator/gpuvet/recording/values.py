@@ -1,4 +1,4 @@
-"""A C call's arguments and outputs as JSON, and back again.
+"""A C call's arguments and outputs as JSON.
 
 | In C                           | In a recording                                                        |
 |--------------------------------|-----------------------------------------------------------------------|
@@ -97,24 +97,6 @@ def describe_output(memory: Any, handles: Handles) -> dict[str, Any]:
     return {"hex": _trimmed(bytes(data))} | ({"fields": fields} if fields else {})
 
 
-def write_output(memory: Any, output: dict[str, Any]) -> None:
-    """Put a recorded output where the library would have."""
-    size = ctypes.sizeof(memory)
-    if "text" in output:
-        data = output["text"].encode(errors="surrogateescape")
-        if isinstance(memory, ctypes.c_char_p):
-            memory.value = data or None
-            return
-    elif "packed" in output:
-        data = _unpacked(output["packed"])
-    elif "hex" in output:
-        data = bytes.fromhex(output["hex"])
-    else:
-        (number,) = output.values()
-        data = number.to_bytes(size, "little", signed=number < 0)
-    ctypes.memmove(ctypes.byref(memory), data.ljust(size, b"\0"), size)
-
-
 def text_of(data: bytes) -> str:
     return data.decode(errors="surrogateescape")  # a driver's text is not always UTF-8
 
@@ -151,6 +133,6 @@ def _packed(data: bytes) -> str:
     return base64.b64encode(zlib.compress(steps.tobytes(), 9)).decode()
 
 
-def _unpacked(text: str) -> bytes:
+def unpacked(text: str) -> bytes:
     steps = array("I", zlib.decompress(base64.b64decode(text)))
     return array("I", (total % _WORD for total in itertools.accumulate(steps))).tobytes()
