@@ -1,0 +1,4 @@
+extern "C" __global__ void add(const float *a, const float *b, float *c) {
+    unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
+    c[i] = a[i] + b[i];
+}
