@@ -7,11 +7,11 @@ COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-
 # A script that fails leaves its file as it was.
 generate = text="$$($(BIN)/python scripts/$(1).py)" && printf '%s\n' "$$text" > $(2)
 
-.PHONY: help setup demo test quick lint portable bench lab-up lab-down docs lock
+.PHONY: help setup demo test quick lint portable hardware-suite bench lab-up lab-down docs lock
 .NOTPARALLEL:
 
 help:
-	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 10
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 16
 
 setup: $(SETUP) ## Install the Python packages into .venv
 
@@ -42,6 +42,9 @@ lint: $(SETUP) ## ruff, mypy, import-linter, helm lint and the alerts' tests
 
 portable: $(SETUP) ## Build dist/gpuvet, one file that needs no Python
 	@$(BIN)/python scripts/portable.py
+
+hardware-suite: $(SETUP) ## Build dist/gpuvet-hardware.pyz, which tests gpuvet on a real GPU
+	@$(BIN)/gpuvet-lab pack-suite
 
 bench: $(SETUP) ## Run the benchmarks, or those in BENCH; all of them take about 35 minutes
 	@missed=0; for name in $(BENCH); do echo "==> $$name"; $(BIN)/python benchmarks/$$name.py || missed=1; done; exit $$missed

@@ -3,6 +3,7 @@
 import signal
 import sys
 from enum import StrEnum
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -10,7 +11,7 @@ import typer
 from gpuvet_lab import image, keeper, tools
 from gpuvet_lab.cluster import DEMO_NODES, Lab, why_unavailable
 from gpuvet_lab.process import LabError
-from gpuvet_lab.sim import profile_names
+from gpuvet_lab.sim import load_profile, profile_names
 
 app = typer.Typer(
     help="A local Kubernetes cluster with simulated NVIDIA drivers.",
@@ -101,6 +102,36 @@ def profiles() -> None:
 def tool(name: Tool) -> None:
     """Print a program's path, fetching it first if need be."""
     print(getattr(tools, name)())
+
+
+@app.command()
+def pack_suite() -> None:
+    """Build the hardware suite into one file."""
+    from gpuvet_lab.hardware.archive import ARCHIVE, build_archive
+
+    build_archive(ARCHIVE)
+    print(f"Wrote {ARCHIVE} ({ARCHIVE.stat().st_size / 2**20:.1f} MiB)")
+
+
+@app.command()
+def rehearse_suite(file: Annotated[Path, typer.Argument(help="Where to write the recording.")]) -> None:
+    """Build the hardware suite, and run it on one simulated H100."""
+    from gpuvet_lab.hardware.archive import ARCHIVE, build_archive
+    from gpuvet_lab.hardware.rehearsal import REHEARSAL, open_machine, rehearse
+
+    build_archive(ARCHIVE)
+    with open_machine(load_profile("healthy", REHEARSAL)) as machine:
+        done = rehearse(ARCHIVE, machine, str(file))
+    print(done.stdout + done.stderr, end="")
+    raise typer.Exit(done.returncode)
+
+
+@app.command()
+def replay(file: Annotated[Path, typer.Argument(exists=True, dir_okay=False)]) -> None:
+    """Judge a recording with today's code, and compare it with the simulator. Exits 1 if either differs."""
+    from gpuvet_lab.hardware.review import review
+
+    raise typer.Exit(0 if review(file) else 1)
 
 
 def main() -> None:
