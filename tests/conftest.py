@@ -21,7 +21,6 @@ REFUSAL = pytest.StashKey[str]()
 def pytest_addoption(parser):
     parser.addoption("--kubeconfig", help="run the tests marked `cluster` on this cluster, not on the lab")
     parser.addoption("--image", help="with --kubeconfig: the gpuvet image there, as REPOSITORY:TAG")
-    parser.addoption("--gpu-root", default="/", help="for the tests marked `gpu`: gpuvet check's --root")
     parser.addoption(
         "--memory-cap", type=int, metavar="MIB", help="the memory that the confined tests may take"
     )
@@ -36,13 +35,6 @@ def pytest_configure(config):
         raise pytest.UsageError("--kubeconfig and --image go together")
     if (cap := config.getoption("--memory-cap")) is not None and cap <= 0:
         raise pytest.UsageError(f"--memory-cap must be a positive number of MiB, not {cap}")
-
-
-def pytest_ignore_collect(collection_path, config):
-    # A GPU machine needs only pytest and gpuvet's own dependencies, so the other tests are not imported.
-    if config.getoption("markexpr") == "gpu" and collection_path.parent == TESTS:
-        return collection_path.name != "gpu" or None
-    return None
 
 
 def pytest_collection_modifyitems(items):

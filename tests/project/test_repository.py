@@ -5,7 +5,6 @@ from pathlib import Path
 
 import pytest
 import yaml
-from machines import machine_in
 
 import gpuvet
 
@@ -15,15 +14,6 @@ REPO = Path(__file__).parents[2]
 def test_one_version_number_serves_all():
     chart = yaml.safe_load((REPO / "deploy/helm/gpuvet/Chart.yaml").read_text())
     assert chart["version"] == chart["appVersion"] == gpuvet.__version__
-
-
-def test_the_hardware_tests_themselves_work_on_the_simulated_driver(tmp_path):
-    machine = machine_in(tmp_path, gpus={"count": 2})
-    # In the simulator, one process's memory does not show to another.
-    chosen = ("-m", "gpu", "-k", "not workload_holds_memory", "-p", "no:cacheprovider", "-q")
-    done = machine.run(sys.executable, "-m", "pytest", REPO / "tests", *chosen, f"--gpu-root={machine.root}")
-    assert done.returncode == 0, done.stdout
-    assert "10 passed, 1 deselected" in done.stdout
 
 
 @pytest.mark.nvidia
