@@ -5,6 +5,7 @@ import itertools
 import json
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 from gpuvet.codec import encode
 from gpuvet.facts import Facts
@@ -42,6 +43,13 @@ def node_json(name="gpu-1", labels=None, **status):
 def validation_json(name="default", created=START, **spec):
     metadata = {"name": name, "uid": f"uid-{name}", "generation": 1, "creationTimestamp": encode(created)}
     return {"metadata": metadata | {"annotations": {}}, "spec": spec}
+
+
+def later_status():
+    """A failed node's status as a later version might write it, with unknown fields and names throughout."""
+    return json.loads((Path(__file__).parent / "formats/later/gpunodereport-later.json").read_text())[
+        "status"
+    ]
 
 
 class World:

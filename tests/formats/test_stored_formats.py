@@ -1,4 +1,7 @@
-"""What users stored with a release must open whole in every later one. Add samples; never edit them."""
+"""What users stored with a release must open whole in every later one. Add samples; never edit them.
+
+Those in later/ are made up, as a later version might write them: with fields and names that this one lacks.
+"""
 
 import json
 from pathlib import Path

@@ -35,6 +35,13 @@ def test_a_gpunodereport_is_a_target(app):
     assert "Tesla T4" in inspect(app(fatbin("sm_80")), "--target", stored)["findings"][0]["message"]
 
 
+@pytest.mark.parametrize("name", ["gpunodereport-later.json", "report-later.json"])
+def test_a_later_versions_report_is_a_target(app, name):
+    stored = Path(__file__).parents[1] / "formats/later" / name
+    assert outcome(inspect(app(fatbin("sm_90")), "--target", stored)) == ""
+    assert outcome(inspect(app(fatbin("sm_80")), "--target", stored)) == "NoKernelImage"
+
+
 def test_a_bad_target_file(app, tmp_path):
     for text, words in (
         ("NVIDIA-SMI 550", "not the output of"),

@@ -160,7 +160,7 @@ def test_why_has_an_answer_for_a_node_with_no_verdict(mixed, run, node, code, wo
             "settings have changed",
         ),
         (lambda w: w.labels.update({UPGRADE: "drain-required"}), "driver upgrade at drain-required"),
-        (lambda w: w.status.update(reason="FromTheFuture"), "needs a newer version of this plugin"),
+        (lambda w: w.status.update(state="garbled"), "does not say what was measured"),
         (lambda w: w.validation["spec"].update(tolerations=[]) or w.taint("theirs"), "the taint theirs"),
     ],
 )

@@ -49,7 +49,7 @@ def test_a_message_cut_anywhere_is_refused():
     ("change", "words"),
     [
         ({"schema": 2}, "schema 1"),
-        ({"verdict": "Fine"}, "report.verdict cannot be 'Fine'"),
+        ({"verdict": "Fine!"}, "report.verdict cannot be 'Fine!'"),
         ({"verdict": None}, "report.verdict should be str"),
         ({"findings": [{}]}, r"report.findings\[0\].check is missing"),
         ({"facts": {"driverVersion": 580}}, "report.facts.driverVersion should be str"),
@@ -65,5 +65,7 @@ def test_deep_nesting_is_refused():
         read_message("[" * 100_000)
 
 
-def test_fields_of_a_later_version_are_passed_over():
-    assert read_message(json.dumps(SMALL.to_json() | {"later": 1, "facts": {"later": 2}}))[0] == SMALL
+def test_fields_of_a_later_version_are_kept():
+    later = SMALL.to_json() | {"later": 1, "facts": {"later": 2}}
+    report, _ = read_message(json.dumps(later))
+    assert (report.verdict, report.findings, report.to_json()) == (SMALL.verdict, SMALL.findings, later)

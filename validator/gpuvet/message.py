@@ -10,9 +10,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from gpuvet.codec import DecodeError
+from gpuvet.codec import DecodeError, is_known
 from gpuvet.facts import Facts
-from gpuvet.report import Report
+from gpuvet.reasons import Reason, Verdict
+from gpuvet.report import Check, Report, finding
 from gpuvet.text import plain
 
 # The kubelet shares 12 KiB among a pod's containers, and cuts the rest. Ours has four; this leaves room
@@ -38,14 +39,14 @@ def termination_message(report: Report) -> str:
 def read_message(message: str) -> tuple[Report, str | None]:
     """Return the report and, if it was shortened, the digest of the whole one. Raises DecodeError."""
     data = _loads(message)
-    report = Report.from_json(data)
-    return report, str(data["digest"]) if "digest" in data else None
+    digest = str(data.pop("digest")) if isinstance(data, dict) and "digest" in data else None
+    return _report(data), digest
 
 
 def read_log(log: str, digest: str) -> Report | None:
     """Return the whole report, if the log holds it intact."""
     line = next((line for line in log.splitlines() if _digest(line) == digest), None)
-    return None if line is None else Report.from_json(_loads(line))
+    return None if line is None else _report(_loads(line))
 
 
 def split_log(log: str) -> tuple[str, str]:
@@ -54,6 +55,17 @@ def split_log(log: str) -> tuple[str, str]:
     reports = [line for line in lines if line.startswith(_REPORT_START)]
     rest = (line for line in lines if not line.startswith(_REPORT_START))
     return reports[-1] if reports else "", "\n".join(rest)
+
+
+def _report(data: Any) -> Report:
+    """A newer validator's reasons are taken as they come, but we cannot act on a verdict that we lack."""
+    report = Report.from_json(data)
+    if is_known(report.verdict):
+        return report
+    text = f"The validator's verdict is {report.verdict}, which this version of gpuvet does not know."
+    fix = "Run the same version of the operator and the validator."
+    cause = finding(Check.POD, Reason.VALIDATOR_ERROR, text, fix=fix)
+    return Report(Verdict.UNKNOWN, (cause, *report.findings), report.facts)
 
 
 def _ever_shorter(report: Report) -> Iterator[Report]:

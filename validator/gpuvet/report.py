@@ -1,16 +1,23 @@
 """Findings, and the verdict that follows from them. The JSON form is a public contract."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any, Self
 
-from gpuvet.codec import DecodeError, decode, encode
+from gpuvet.codec import NOT_IN_JSON, DecodeError, Extensible, decode_stored, encode, is_known
 from gpuvet.facts import Facts
-from gpuvet.reasons import CATALOGUE, Reason, Verdict
+from gpuvet.reasons import CATALOGUE, Entry, Reason, Verdict
 from gpuvet.text import plain
 
 SCHEMA = 1
+_WORST_FIRST = (Verdict.FAILED, Verdict.UNKNOWN, Verdict.PASSED)
+_UNKNOWN_REASON = Entry(
+    layer="No verdict",
+    verdict=Verdict.UNKNOWN,
+    meaning="A later version of gpuvet found this.",
+    fix="Look this reason up in the manual of the version that found it.",
+)
 
 
 class Check(StrEnum):
@@ -33,27 +40,51 @@ class Severity(StrEnum):
     INFO = "info"
 
 
+def catalogue_entry(reason: Reason) -> Entry:
+    """Use this for a reason that was read from a report, since a later version may have written it."""
+    return CATALOGUE.get(reason, _UNKNOWN_REASON)
+
+
+def known_verdict(verdict: Verdict) -> Verdict:
+    """A later version's verdict counts as Unknown."""
+    return verdict if is_known(verdict) else Verdict.UNKNOWN
+
+
+def badness(verdict: Verdict) -> int:
+    return -_WORST_FIRST.index(known_verdict(verdict))
+
+
 @dataclass(frozen=True)
-class Finding:
+class Finding(Extensible):
     check: Check
     reason: Reason
     severity: Severity
     message: str
     fix: str
     evidence: dict[str, Any] = field(default_factory=dict)
+    # We do not know its reason or severity, but the version that does gave a pass in spite of it.
+    harmless: bool = field(default=False, kw_only=True, compare=False, repr=False, metadata=NOT_IN_JSON)
 
     @classmethod
     def from_json(cls, data: Any) -> Self:
-        return decode(cls, data, "finding")
+        return decode_stored(cls, data, "finding")
+
+    @property
+    def understood(self) -> bool:
+        return is_known(self.reason) and is_known(self.severity)
+
+    def in_a_pass(self) -> Self:
+        return self if self.understood else replace(self, harmless=True)
 
     @property
     def verdict(self) -> Verdict:
         """The best verdict that a report with this finding can have."""
         if self.severity is Severity.ERROR:
             return Verdict.FAILED
-        if self.severity is Severity.WARNING and CATALOGUE[self.reason].verdict is Verdict.UNKNOWN:
-            return Verdict.UNKNOWN
-        return Verdict.PASSED
+        if self.severity is Severity.INFO or self.harmless:
+            return Verdict.PASSED
+        doubt = not self.understood or CATALOGUE[self.reason].verdict is Verdict.UNKNOWN
+        return Verdict.UNKNOWN if doubt else Verdict.PASSED
 
 
 def finding(
@@ -66,25 +97,28 @@ def finding(
     **evidence: Any,
 ) -> Finding:
     """Make a finding, with the catalogue's fix and severity unless others are given."""
-    entry = CATALOGUE[reason]
+    entry = catalogue_entry(reason)
     usual = Severity.ERROR if entry.verdict is Verdict.FAILED else Severity.WARNING
     return Finding(
         check, reason, severity or usual, plain(message), plain(fix or entry.fix), encode(evidence)
     )
 
 
-_WORST_FIRST = (Verdict.FAILED, Verdict.UNKNOWN, Verdict.PASSED)
+def position(value: StrEnum) -> int:
+    """Return the value's place in its enum. Those of later versions come last."""
+    members = list(type(value))
+    return members.index(value) if is_known(value) else len(members)
 
 
 def root_cause_first(findings: Iterable[Finding]) -> tuple[Finding, ...]:
     def depth(f: Finding) -> tuple[int, int, int]:
-        return _WORST_FIRST.index(f.verdict), list(Severity).index(f.severity), list(Reason).index(f.reason)
+        return -badness(f.verdict), position(f.severity), position(f.reason)
 
     return tuple(sorted(findings, key=depth))
 
 
 @dataclass(frozen=True)
-class Report:
+class Report(Extensible):
     verdict: Verdict
     findings: tuple[Finding, ...] = ()
     facts: Facts = field(default_factory=Facts)
@@ -100,7 +134,7 @@ class Report:
     def adding(self, findings: Iterable[Finding]) -> "Report":
         """Return this report with more findings. They can only make the verdict worse."""
         more = root_cause_first(findings)
-        verdict = min((self.verdict, *(f.verdict for f in more)), key=_WORST_FIRST.index)
+        verdict = max((self.verdict, *(f.verdict for f in more)), key=badness)
         # Whatever decided the verdict leads, and the order of the old findings is kept.
         merged = self.findings + more if verdict is self.verdict else more[:1] + self.findings + more[1:]
         return Report(verdict, tuple(sorted(merged, key=lambda f: f.severity is Severity.INFO)), self.facts)
@@ -117,4 +151,8 @@ class Report:
     def from_json(cls, data: Any) -> Self:
         if not isinstance(data, dict) or data.get("schema") != SCHEMA:
             raise DecodeError(f"this is not a gpuvet report of schema {SCHEMA}")
-        return decode(cls, data, "report")
+        own = {key: value for key, value in data.items() if key not in ("schema", "reason")}
+        report = decode_stored(cls, own, "report")
+        if report.verdict is Verdict.PASSED:
+            return replace(report, findings=tuple(found.in_a_pass() for found in report.findings))
+        return report

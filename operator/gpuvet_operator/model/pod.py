@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Self
 
-from gpuvet.codec import decode
+from gpuvet.codec import decode_stored
 from gpuvet.report import Check
 from gpuvet_operator import names
 from gpuvet_operator.model.request import Request
@@ -116,6 +116,6 @@ def _rung(name: str, status: Json) -> Rung:
 
 def _request(metadata: Json) -> Request | None:
     try:
-        return decode(Request, json.loads(metadata["annotations"][names.POD_REQUEST]), "request")
+        return decode_stored(Request, json.loads(metadata["annotations"][names.POD_REQUEST]), "request")
     except (KeyError, ValueError):
         return None

@@ -1,4 +1,9 @@
-"""A GpuNodeReport's status: the verdict that users read, and all that the operator remembers of a node."""
+"""A GpuNodeReport's status: the verdict that users read, and all that the operator remembers of a node.
+
+A later version may have written it. Its unknown fields stay for as long as the part that holds them: those
+of a finding, of the last run or of the facts until the next run, and those of the status and its state
+for good.
+"""
 
 import json
 import zlib
@@ -6,10 +11,10 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any, Self
 
-from gpuvet.codec import DecodeError, decode, encode
+from gpuvet.codec import Extensible, decode_stored, encode, is_known
 from gpuvet.facts import Facts, Model, Sum
 from gpuvet.reasons import Reason, Verdict
-from gpuvet.report import Check, Finding, Report
+from gpuvet.report import Check, Finding, Report, Severity, finding, known_verdict
 from gpuvet.text import shared
 from gpuvet_operator.model.request import Request
 from gpuvet_operator.names import Json
@@ -31,7 +36,7 @@ def _sharing_text(data: Any) -> Any:
 
 
 @dataclass(frozen=True, slots=True)
-class LastRun:
+class LastRun(Extensible):
     request: Request
     pod_uid: str
     verdict: Verdict  # before the cluster's own findings
@@ -39,7 +44,7 @@ class LastRun:
 
 
 @dataclass(frozen=True, slots=True)
-class GpuResults:
+class GpuResults(Extensible):
     """Each GPU's latest result on this boot. It stands while the GPU is busy."""
 
     driver_version: str | None = None
@@ -48,7 +53,7 @@ class GpuResults:
 
 
 @dataclass(frozen=True, slots=True)
-class SandboxFailure:
+class SandboxFailure(Extensible):
     """The full pod could not start, so the driver rung is owed a run alone."""
 
     request: Request
@@ -58,7 +63,7 @@ class SandboxFailure:
 
 
 @dataclass(frozen=True, slots=True)
-class Change:
+class Change(Extensible):
     """Where the GPU Operator's driver upgrade and MIG manager stand on the node, and since when."""
 
     upgrade: str
@@ -68,7 +73,7 @@ class Change:
 
 
 @dataclass(frozen=True, slots=True)
-class Failure:
+class Failure(Extensible):
     at: datetime
     reason: Reason
     message: str
@@ -79,7 +84,7 @@ class Failure:
 
 
 @dataclass(frozen=True, slots=True)
-class State:
+class State(Extensible):
     last_run: LastRun | None = None
     gpu_results: GpuResults | None = None
     sandbox_failure: SandboxFailure | None = None
@@ -98,13 +103,13 @@ class State:
 
 
 @dataclass(frozen=True, slots=True)
-class WorkloadState:
+class WorkloadState(Extensible):
     last_run: LastRun
     checked_at: datetime  # the last run, or the last look at the digest
 
 
 @dataclass(frozen=True, slots=True)
-class WorkloadResult:
+class WorkloadResult(Extensible):
     name: str
     image: str
     verdict: Verdict
@@ -119,7 +124,7 @@ class WorkloadResult:
 
 
 @dataclass(frozen=True, slots=True)
-class Record:
+class Record(Extensible):
     validation: str = ""
     verdict: Verdict | None = None
     reason: Reason | None = None
@@ -139,13 +144,29 @@ class Record:
 
     @classmethod
     def from_json(cls, body: Json) -> Self:
-        """A status that cannot be read counts as empty, so the node is simply measured again."""
+        """A field that cannot be read takes its default, and costs no other field."""
         status = body.get("status", {})
-        try:
-            rest = _sharing_text({key: value for key, value in status.items() if key != "facts"})
-            return decode(cls, rest | {"facts": _pack(status.get("facts", {}))}, "status")
-        except DecodeError:
-            return cls()
+        rest = _sharing_text({key: value for key, value in status.items() if key != "facts"})
+        record = decode_stored(cls, rest | {"facts": _pack(status.get("facts", {}))}, "status", salvage=True)
+        return record._made_consistent()
+
+    def _made_consistent(self) -> Self:
+        run = self.state.last_run
+        verdict = self.verdict or (run.verdict if run else None)
+        if run is None and verdict is Verdict.PASSED:
+            verdict = None  # nothing says on which boot it passed
+        reason, findings = _explained(verdict, self.reason, self.findings)
+        if run and run.verdict is Verdict.PASSED:  # and only the cluster's findings are against the node
+            rest = (
+                f if f.check is Check.CLUSTER or not is_known(f.check) else f.in_a_pass()
+                for f in findings[1:]
+            )
+            findings = (*findings[:1], *rest)
+        workloads = []
+        for result in self.workloads:
+            own_reason, own_findings = _explained(result.verdict, result.reason, result.findings)
+            workloads.append(replace(result, reason=own_reason, findings=own_findings))
+        return replace(self, verdict=verdict, reason=reason, findings=findings, workloads=tuple(workloads))
 
     def to_status(self) -> Json:
         return {**encode(self), "facts": json.loads(zlib.decompress(self.facts))}
@@ -153,8 +174,15 @@ class Record:
     def measured(self) -> Report | None:
         """Return the last run's verdict and findings, without the cluster's own."""
         run = self.state.last_run
-        findings = tuple(f for f in self.findings if f.check is not Check.CLUSTER)
-        return Report(run.verdict, findings) if run else None
+        if run is None:
+            return None
+        return Report(run.verdict, tuple(f for f in self.findings if _is_of_run(f, run)))
+
+    def foreign_findings(self) -> list[Finding]:
+        """Return what a later version added to the last run's findings, and we cannot work out again."""
+        run = self.state.last_run
+        added = (f for f in self.findings if run and not _is_of_run(f, run))
+        return [f for f in added if f.check is not Check.CLUSTER or not f.understood]
 
     def workload(self, name: str | None) -> WorkloadResult | None:
         return next((result for result in self.workloads if result.name == name), None)
@@ -162,7 +190,7 @@ class Record:
     def workload_verdict(self, result: WorkloadResult) -> Verdict:
         """An image's pass is worth nothing on a node that has not passed itself."""
         doubtful = result.verdict is Verdict.PASSED and self.verdict is not Verdict.PASSED
-        return Verdict.UNKNOWN if doubtful else result.verdict
+        return Verdict.UNKNOWN if doubtful else known_verdict(result.verdict)
 
     def with_state(self, **changes: Any) -> Self:
         return replace(self, state=replace(self.state, **changes))
@@ -178,3 +206,27 @@ class Record:
             gpus=facts.models,
             facts=_pack(encode(facts)),
         )
+
+
+def _is_of_run(found: Finding, run: LastRun) -> bool:
+    spoils_a_pass = run.verdict is Verdict.PASSED and found.verdict is not Verdict.PASSED
+    return found.check is not Check.CLUSTER and not spoils_a_pass
+
+
+def _explained(
+    verdict: Verdict | None, reason: Reason | None, findings: tuple[Finding, ...]
+) -> tuple[Reason | None, tuple[Finding, ...]]:
+    """Every verdict but a pass has a reason, and a first finding that gives it."""
+    if verdict is Verdict.PASSED:
+        return None, tuple(found.in_a_pass() for found in findings)
+    if verdict is None:
+        return None, findings
+    if findings and reason in (None, findings[0].reason):
+        return findings[0].reason, findings
+    stand_in = finding(
+        Check.POD,
+        reason or Reason.VALIDATOR_ERROR,
+        "The stored finding for this verdict cannot be read. The next run replaces it.",
+        severity=Severity.ERROR if verdict is Verdict.FAILED else Severity.WARNING,
+    )
+    return stand_in.reason, (stand_in, *findings)

@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 from datetime import datetime
 
+from gpuvet.codec import Extensible
 from gpuvet.report import Report
 
 
 @dataclass(frozen=True, slots=True)
-class Request:
+class Request(Extensible):
     node_uid: str
     boot_id: str
     access: str  # digests: how the pod reaches GPUs,

@@ -4,7 +4,7 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 
 from gpuvet.reasons import Reason
-from gpuvet.report import Check, finding
+from gpuvet.report import Check, Finding, Report, badness, finding
 from gpuvet.rules.labels import VERSION_LABELS, expected_capacity, has_version_labels, label_findings
 from gpuvet_operator.model.node import Node
 from gpuvet_operator.model.record import Record, State
@@ -42,7 +42,18 @@ def audit(record: Record, node: Node, request: Request, job: Job, now: datetime)
         text = f"The node has had none of the nvidia.com/cuda.* labels since {since:%Y-%m-%d %H:%M} UTC."
         labels = [{"label": VERSION_LABELS[0], "measured": record.driver_version}]
         findings.append(finding(Check.CLUSTER, Reason.LABELS_MISSING, text, since=since, labels=labels))
-    return replace(record, state=state).showing(measured.adding(findings))
+    return _showing(replace(record, state=state), measured, findings)
+
+
+def _showing(record: Record, measured: Report, findings: list[Finding]) -> Record:
+    """Keep findings that say the same already, with any fields and order that a later version gave them."""
+    stored = [f for f in record.findings if f.check is Check.CLUSTER]
+    findings = [next((f for f in stored if replace(f, originals=()) == new), new) for new in findings]
+    report = measured.adding([*findings, *record.foreign_findings()])
+    same = len(report.findings) == len(record.findings) and all(f in record.findings for f in report.findings)
+    if same and record.verdict and badness(record.verdict) >= badness(report.verdict):
+        return record
+    return record.showing(report)
 
 
 def grace_ends(state: State, spec: Spec) -> list[datetime | None]:

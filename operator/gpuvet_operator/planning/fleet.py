@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from gpuvet.reasons import Reason
+from gpuvet.report import known_verdict
 from gpuvet_operator import names
 from gpuvet_operator.model.node import Node
 from gpuvet_operator.model.record import Record, WorkloadResult
@@ -89,7 +90,7 @@ def _state(job: Job, node: Node, record: Record) -> str:
     published = node.labels.get(names.VALIDATED) == labels(record).get(names.VALIDATED)
     if record.verdict is None or not published or is_owed(record, job.request(node, record)):
         return "pending"
-    return record.verdict.lower()
+    return known_verdict(record.verdict).lower()
 
 
 def _workload_states(job: Job, member: Member) -> Iterator[tuple[str, str, WorkloadResult | None]]:
@@ -103,5 +104,5 @@ def _workload_states(job: Job, member: Member) -> Iterator[tuple[str, str, Workl
             state = "pending"
         else:
             current = result.state.last_run.request.spec == job.workloads[workload.name]
-            state = result.verdict.lower() if current else "pending"
+            state = known_verdict(result.verdict).lower() if current else "pending"
         yield workload.name, state, result

@@ -4,7 +4,7 @@ from datetime import datetime
 
 from gpuvet.codec import encode
 from gpuvet.reasons import Reason, Verdict
-from gpuvet.report import Finding
+from gpuvet.report import Finding, known_verdict
 from gpuvet.rules.labels import has_version_labels
 from gpuvet.text import plain
 from gpuvet.versions import cuda_level, numbers
@@ -19,7 +19,7 @@ _STATUS = {Verdict.PASSED: "True", Verdict.FAILED: "False", Verdict.UNKNOWN: "Un
 def labels(record: Record) -> dict[str, str]:
     if record.verdict is None:
         return {}
-    wanted = {names.VALIDATED: _STATUS[record.verdict].lower()}
+    wanted = {names.VALIDATED: _STATUS[known_verdict(record.verdict)].lower()}
     if record.reason:
         wanted[names.REASON] = record.reason.value
     # Versions come from the node, so only well-formed ones become label values.
@@ -43,7 +43,10 @@ def conditions(record: Record, node: Node) -> list[Condition]:
         reason, message = record.reason.value, _explained(record.findings[0])
     else:
         reason, message = "Passed", _passed(record)
-    return [Condition(names.GPU_VALIDATED, _STATUS[record.verdict], reason, message), _accuracy(record, node)]
+    return [
+        Condition(names.GPU_VALIDATED, _STATUS[known_verdict(record.verdict)], reason, message),
+        _accuracy(record, node),
+    ]
 
 
 def _passed(record: Record) -> str:

@@ -6,6 +6,7 @@ from datetime import datetime
 
 from gpuvet.codec import encode
 from gpuvet.reasons import Reason, Verdict
+from gpuvet.report import position
 from gpuvet.text import plain
 from gpuvet_operator.model.record import WorkloadResult
 from gpuvet_operator.names import Json
@@ -85,8 +86,8 @@ def _leading_reason(troubled: Sequence[Member]) -> Reason | None:
 
 def _commonest(reasons: Iterable[Reason | None]) -> Reason | None:
     """Of equally common reasons, return the deepest."""
-    counts = Counter(reasons)
-    return max(Reason, key=lambda reason: counts[reason]) if counts else None
+    counts = Counter(filter(None, reasons))
+    return min(counts, key=lambda reason: (-counts[reason], position(reason), reason), default=None)
 
 
 def _ready(fleet: Fleet, counts: Mapping[str, int]) -> Json:

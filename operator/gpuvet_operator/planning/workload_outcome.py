@@ -160,6 +160,7 @@ def _bounded(report: Report) -> Report:
             plain(key, 40): value if isinstance(value, int) and abs(value) < 2**31 else plain(str(value), 200)
             for _, key, value in simple[:_MOST_EVIDENCE]
         }
-        return replace(found, message=plain(found.message), fix=plain(found.fix, 500), evidence=evidence)
+        message, fix = plain(found.message), plain(found.fix, 500)
+        return replace(found, message=message, fix=fix, evidence=evidence, originals=())
 
     return Report(report.verdict, tuple(map(tamed, report.findings[:_MOST_FINDINGS])))

@@ -129,6 +129,8 @@ def _holds(result: WorkloadResult) -> bool:
     """Say whether the same image, settings, driver and boot would give the same result."""
     if result.verdict is Verdict.PASSED:
         return not result.state.last_run.misses
+    if not result.findings[0].understood:  # a later version's cause may be one that clears
+        return False
     lasting = result.verdict is Verdict.FAILED or result.reason is Reason.UNSUPPORTED_IMAGE
     of_the_image = result.findings[0].check not in _MAY_CLEAR or result.reason in (
         Reason.UNSUPPORTED_IMAGE,

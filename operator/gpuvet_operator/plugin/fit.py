@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 
-from gpuvet.codec import DecodeError, decode
+from gpuvet.codec import DecodeError, decode_stored
 from gpuvet.commands.inspect import read_showing_progress
 from gpuvet.facts import Facts
 from gpuvet.inspection import Machine, Reading, judge, machine_of
@@ -131,7 +131,9 @@ def _outcome(member: Member, assumed: Assumed, judged: Callable[[Machine], Repor
 def _machine(member: Member, assumed: Assumed) -> Machine | None:
     measured = member.record.to_status()["facts"]
     try:
-        facts = decode(Facts, {k: v for k, v in measured.items() if k not in _NOT_OF_THE_MACHINE}, "facts")
+        facts = decode_stored(
+            Facts, {k: v for k, v in measured.items() if k not in _NOT_OF_THE_MACHINE}, "facts"
+        )
     except DecodeError:
         return None
     machine = machine_of(facts, driver=assumed.driver, cpu=member.node.labels.get("kubernetes.io/arch"))

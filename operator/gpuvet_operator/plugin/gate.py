@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from gpuvet.reasons import CATALOGUE, Reason, Verdict
+from gpuvet.reasons import Reason, Verdict
+from gpuvet.report import catalogue_entry, known_verdict
 from gpuvet.versions import order
 from gpuvet_operator.model.record import LastRun, WorkloadResult
 from gpuvet_operator.planning.fleet import Member
@@ -172,7 +173,7 @@ def _judged(member: Member, job: Job, terms: Terms, view: View) -> Answer:
         return replace(answer, state="failed", reason="UnexpectedDriver", message=text)
     if record.reason:
         lead, ends = record.findings[0], startup_ends(record.state, job.validation.spec)
-        excused = member.state == "unknown" and CATALOGUE[lead.reason].verdict is Verdict.FAILED
+        excused = member.state == "unknown" and catalogue_entry(lead.reason).verdict is Verdict.FAILED
         starting = excused and ends is not None and view.now < ends  # so the operator tries again soon
         state = "pending" if starting else member.state
         return replace(answer, state=state, reason=lead.reason, message=lead.message, fix=lead.fix)
@@ -186,7 +187,7 @@ def _judged(member: Member, job: Job, terms: Terms, view: View) -> Answer:
 def _judged_workload(node: str, result: WorkloadResult, terms: Terms) -> Answer:
     if result.verdict is not Verdict.PASSED:
         lead = result.findings[0]
-        return Answer(node, result.verdict.lower(), lead.reason, lead.message, lead.fix)
+        return Answer(node, known_verdict(result.verdict).lower(), lead.reason, lead.message, lead.fix)
     # A run that finds the GPUs busy puts its own request on the earlier result.
     if result.state.last_run.verdict is not Verdict.PASSED and not terms.allow_busy:
         text = "The GPUs were busy, so the workload has only its earlier pass from this boot."

@@ -90,7 +90,7 @@ def why_pending(member: Member, job: Job) -> str:
     node, record = member.node, member.record
     run, request = record.state.last_run, job.request(node, record)
     if run is None and names.VALIDATED in node.labels:
-        return "Its GpuNodeReport is missing, or needs a newer version of this plugin."
+        return "Its GpuNodeReport is missing, or does not say what was measured."
     if run is None or run.request.node_uid != node.uid:
         return "It has not been validated yet."
     if is_stale(record):

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
 
-from gpuvet.codec import encode
+from gpuvet.codec import encode, is_known
 from gpuvet.reasons import Reason, Verdict
 from gpuvet.render import print_findings, print_rows
-from gpuvet.report import Finding
+from gpuvet.report import Finding, Severity
 from gpuvet.text import plain
 from gpuvet_operator import names
 from gpuvet_operator.model.node import Taint
@@ -76,6 +76,7 @@ class Explanation:
     last_failure: Failure | None = None
     workloads: tuple[Tried, ...] = ()
     facts: Json | None = None
+    unknown_fields: Json | None = None  # of the GpuNodeReport's status, from a later version
 
 
 async def show_why(api: Client, typed: str, output: str) -> int:
@@ -131,6 +132,7 @@ def explain(view: View, name: str) -> Explanation:
         last_failure=record.last_failure,
         workloads=tuple(_tried(member, job)),
         facts=record.to_status()["facts"],
+        unknown_fields=record.unknown_fields() or None,
     )
 
 
@@ -149,6 +151,9 @@ def print_explanation(found: Explanation, view: View) -> None:
         _print_failure(failure, found, view.now)
     for tried in found.workloads:
         _print_workload(tried, view.members[found.node][0].record.workload(tried.name))
+    if found.unknown_fields:
+        print_block("note", "Written by a later version of gpuvet")
+        _print_fields(found.unknown_fields)
     print_warnings(found.warnings)
     if found.waiting:
         title = "Pending" if found.state == "pending" else "Not validated"
@@ -168,6 +173,8 @@ def _rows(found: Explanation, now: datetime) -> Iterator[tuple[str, str | None]]
         doubt = f"no longer current. It was {found.last_verdict}" if found.waiting else "current"
         currency = "a new run is long overdue" if found.overdue else doubt
         yield "measured", f"{moment(found.measured_at, now)}; {currency}"
+    if found.last_verdict and not is_known(found.last_verdict):
+        yield "verdict", f"{found.last_verdict}, which this version of gpuvet does not know"
     if found.next_run_at:
         cordoned = "None while it is cordoned, unless asked for." if found.cordoned else None
         due = moment(found.next_run_at, now) if found.next_run_at > now else "due now"
@@ -186,10 +193,15 @@ def _rows(found: Explanation, now: datetime) -> Iterator[tuple[str, str | None]]
 
 def _print_evidenced(findings: Sequence[Finding]) -> None:
     for found in findings:
-        print_findings([found])
-        evidence = [(key, value) for key, value in found.evidence.items() if key not in _IN_THE_FINDING]
-        for key, value in evidence[:_MOST_EVIDENCE]:
-            print(f"    {plain(key, 40)}: {plain(_flat(value), 400)}")
+        known = is_known(found.severity)
+        print_findings([found if known else replace(found, severity=Severity.WARNING)])
+        _print_fields({key: value for key, value in found.evidence.items() if key not in _IN_THE_FINDING})
+        _print_fields(({} if known else {"severity": found.severity}) | found.unknown_fields())
+
+
+def _print_fields(fields: Json) -> None:
+    for key, value in list(fields.items())[:_MOST_EVIDENCE]:
+        print(f"    {plain(key, 40)}: {plain(_flat(value), 400)}")
 
 
 def _flat(value: Any) -> str:
@@ -216,6 +228,7 @@ def _print_failure(failure: Failure, found: Explanation, now: datetime) -> None:
         else f"Driver: {failure.driver_version}",
         None if said or not failure.gpu_uuids else f"GPUs: {', '.join(failure.gpu_uuids)}",
     )
+    _print_fields(failure.unknown_fields())
     _print_log(failure.log_tail)
 
 
@@ -227,5 +240,6 @@ def _print_workload(tried: Tried, result: WorkloadResult | None) -> None:
     step = f", at step {result.failed_step}" if result.failed_step else ""
     image = " ".join(filter(None, (result.image, result.image_digest and f"({result.image_digest})")))
     print_block(tried.state, heading + step, image)
+    _print_fields(result.unknown_fields())
     _print_evidenced(result.findings)
     _print_log(result.log_tail)

@@ -7,8 +7,10 @@ from functools import lru_cache
 from itertools import chain
 
 from gpuvet import __version__
+from gpuvet.codec import is_known
 from gpuvet.facts import Model
 from gpuvet.reasons import Verdict
+from gpuvet.report import Finding, known_verdict
 from gpuvet.text import plain
 from gpuvet.versions import numbers
 from gpuvet_operator import names
@@ -73,6 +75,7 @@ _POOL_LABELS = (
     "karpenter.sh/nodepool",
 )
 _LONGEST_MODEL = 64
+_MOST_UNKNOWN_FINDINGS = 8
 
 
 class FleetCollector:
@@ -105,15 +108,26 @@ def _driver(member: Member) -> str:
     return version if numbers(version) else ""
 
 
+def _counted(findings: Iterable[Finding]) -> Iterator[Finding]:
+    """Limit the series of findings with unknown names, since a node or an image can make up any number."""
+    unknown = 0
+    for found in findings:
+        known = found.understood and is_known(found.check)
+        unknown += not known
+        if known or unknown <= _MOST_UNKNOWN_FINDINGS:
+            yield found
+
+
 def _nodes(fleet: Fleet) -> Iterator[Sample]:
     validation, drivers = fleet.job.validation.name, Counter[tuple[str, ...]]()
     for member in fleet.members:
         node, record = member.node.name, member.record
         if record.verdict is None:
             continue
-        yield "node_validated", [node], _VALIDATED[record.verdict]
-        yield "node_verdict", [node, record.verdict, record.reason or ""], 1
-        for series in dict.fromkeys((f.check, f.reason, f.severity) for f in record.findings):
+        verdict = known_verdict(record.verdict)
+        yield "node_validated", [node], _VALIDATED[verdict]
+        yield "node_verdict", [node, verdict, record.reason or ""], 1
+        for series in dict.fromkeys((f.check, f.reason, f.severity) for f in _counted(record.findings)):
             yield "node_finding", [node, *series], 1
         for fault in label_faults(record):
             for entry in fault.evidence.get("labels", []):
@@ -136,7 +150,8 @@ def _totals(fleet: Fleet) -> Iterator[Sample]:
     validation, counts, members = fleet.job.validation.name, fleet.counts(), fleet.members
     yield from (("validation_nodes", [validation, state], counts[state]) for state in STATES)
     yield from ((f"validation_{kind}_nodes", [validation], counts[kind]) for kind in ("busy", "mislabelled"))
-    reasons = Counter((str(m.record.verdict), m.record.reason) for m in members if m.record.reason)
+    records = (member.record for member in members)
+    reasons = Counter((known_verdict(r.verdict), r.reason) for r in records if r.verdict and r.reason)
     yield from (("validation_reason_nodes", [validation, *key], n) for key, n in reasons.items())
     if took := sorted(m.record.duration_seconds for m in members if m.record.duration_seconds is not None):
         for statistic, percent in (("median", 50), ("p95", 95), ("max", 100)):
@@ -162,7 +177,7 @@ def _workloads(fleet: Fleet) -> Iterator[Sample]:
             where, verdict = [member.node.name, result.name], member.record.workload_verdict(result)
             groups[result.name, *group, verdict] += 1
             yield "workload_validated", where, _VALIDATED[verdict]
-            for series in dict.fromkeys((f.reason, f.severity) for f in result.findings):
+            for series in dict.fromkeys((f.reason, f.severity) for f in _counted(result.findings)):
                 yield "workload_finding", [*where, *series], 1
     yield from (("validation_group_nodes", [validation, *key], n) for key, n in groups.items())
 

@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 import click
 
 from gpuvet import ladder, typed
-from gpuvet.codec import decode
+from gpuvet.codec import decode, decode_stored
 from gpuvet.commands.common import EXIT_CODES, INTERRUPTED, Typed, finish, output_option, time_limit
 from gpuvet.facts import Facts
 from gpuvet.inspection import Reading, UnreadableInput, judge, machine_of, read_inputs, this_machine
@@ -46,7 +46,7 @@ def _saved_facts(name: str) -> Facts:
             data = decode(dict[str, Any], data.get("status", {}), "status")
         elif data.get("schema") != SCHEMA:
             raise ValueError(f"it is not a report of schema {SCHEMA}")
-        facts = decode(Facts, data.get("facts", {}), "facts")
+        facts = decode_stored(Facts, data.get("facts", {}), "facts")
     except OSError as error:
         raise ValueError(f"cannot read {name!r}: {error.strerror}") from None
     except (ValueError, RecursionError) as error:

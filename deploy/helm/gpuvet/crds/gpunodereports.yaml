@@ -40,6 +40,8 @@ spec:
             status:
               description: The latest result.
               type: object
+              # No field is pruned and no value is an enum, so that a later version's report outlives a rollback.
+              x-kubernetes-preserve-unknown-fields: true
               x-kubernetes-validations:
                 - rule: "has(self.reason) == (has(self.verdict) && self.verdict != 'Passed')"
                   fieldPath: .reason
@@ -53,7 +55,7 @@ spec:
                     Passed: a kernel ran on every GPU, on this boot and driver. Failed: the node is at fault.
                     Unknown: gpuvet could not tell. Absent while the first run is under way.
                   type: string
-                  enum: [Passed, Failed, Unknown]
+                  maxLength: 63
                 reason:
                   description: The first finding's reason. Absent on a pass.
                   type: string
@@ -64,11 +66,12 @@ spec:
                   x-kubernetes-list-type: atomic
                   items:
                     type: object
+                    x-kubernetes-preserve-unknown-fields: true
                     required: [check, reason, severity, message, fix]
                     properties:
                       check: {type: string, description: "Which check found it: driver, libcuda, vectoradd, cupy, requirements, pod or cluster; for a workload also program, run or log."}
                       reason: {type: string, description: A stable name for the cause.}
-                      severity: {type: string, enum: [error, warning, info], description: Only an error fails the node.}
+                      severity: {type: string, description: "error, warning or info. Only an error fails the node."}
                       message: {type: string, description: What is wrong.}
                       fix: {type: string, description: What to do about it.}
                       evidence:
@@ -87,6 +90,7 @@ spec:
                   x-kubernetes-list-type: atomic
                   items:
                     type: object
+                    x-kubernetes-preserve-unknown-fields: true
                     properties:
                       name: {type: string, description: The model.}
                       count: {type: integer, description: How many there are.}
@@ -102,6 +106,7 @@ spec:
                 lastFailure:
                   description: The latest failure. It stays after the node has recovered.
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
                   properties:
                     at: {type: string, format: date-time, description: When it was last seen.}
                     reason: {type: string, description: Its leading reason.}
@@ -126,11 +131,12 @@ spec:
                   x-kubernetes-list-type: atomic
                   items:
                     type: object
+                    x-kubernetes-preserve-unknown-fields: true
                     properties:
                       name: {type: string, description: The workload.}
                       image: {type: string, description: The image as it was listed.}
                       imageDigest: {type: string, description: The image that the node ran.}
-                      verdict: {type: string, enum: [Passed, Failed, Unknown], description: Whether it runs on this node.}
+                      verdict: {type: string, description: "Whether it runs on this node: Passed, Failed or Unknown."}
                       reason: {type: string, description: The first finding's reason. Absent on a pass.}
                       findings: *findings
                       failedStep: {type: string, description: The first step that broke.}
