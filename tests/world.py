@@ -92,6 +92,16 @@ class World:
         self.node["spec"].setdefault("taints", []).append({"key": key, "effect": "NoSchedule"})
         return self
 
+    def offer(self, allocatable, capacity, resource="nvidia.com/gpu"):
+        for key, count in {"allocatable": allocatable, "capacity": capacity}.items():
+            self.node["status"].setdefault(key, {})[resource] = str(count)
+        return self.settle()
+
+    def deploy(self, **operands):
+        """Set the GPU Operator's switches."""
+        self.labels.update({f"nvidia.com/gpu.deploy.{k.replace('_', '-')}": v for k, v in operands.items()})
+        return self.settle()
+
     def reboot(self):
         self.node["status"]["nodeInfo"]["bootID"] = next(self._uids)
         return self.settle()

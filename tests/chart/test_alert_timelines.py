@@ -145,10 +145,11 @@ def test_every_fault_of_a_node_has_a_fleet_alert(tmp_path):
 
 def test_busy_and_excused_nodes_and_a_dry_run_stay_quiet(tmp_path):
     line = Timeline(65)
-    for cause in ("Cordoned", "Starting", "Suspended"):
+    for cause in ("Cordoned", "Starting", "Suspended", "VirtualMachines"):
         line.troubled(cause)
         line.has("node_excused", node=cause, cause=cause)
-    line.fires("GpuStartupGateStuck", 30, node="Suspended")  # no run will ever let it in
+    for node in ("Suspended", "VirtualMachines"):  # no run will ever let them in
+        line.fires("GpuStartupGateStuck", 30, node=node)
     for n in range(5):
         line.has("node_verdict", node=n, verdict="Unknown", reason="GpuBusy")
         line.has("node_tainted", node=n, taint="gpuvet.dev/unvalidated")

@@ -15,6 +15,8 @@ MACHINES = {
     "only GPU 5 idle": ("busy", {"gpus": {"at": {5: {"used_mib": 0, "utilization": 0}}}}),
     "busy on another driver": ("busy", {"driver": {"version": "580.105.08"}}),
     "GPU 5 crashes": ("healthy", fault("cuLaunchKernel", "segfault", gpu=5)),
+    "all on vfio": ("no-driver", {"gpus": {"vfio": True}}),
+    "one on vfio": ("healthy", {"gpus": {"count": 2, "at": {1: {"vfio": True}}}}),
     "wrong through cupy": ("healthy", {"container": {"cupy": "wrong"}}),
 }
 

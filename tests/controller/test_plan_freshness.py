@@ -163,8 +163,9 @@ def test_a_report_from_before_these_fields_leads_to_no_run(world, measured):
     assert (labelled(world, UPGRADE, "upgrade-done").pod, world.marks) == (None, PASSED)
 
 
-def test_a_restart_of_the_driver_pod_fails_no_node(world, measured):
-    switch = "nvidia.com/gpu.deploy.device-plugin"
+@pytest.mark.parametrize("operand", ["device-plugin", "dra-validator", "dra-driver"])
+def test_a_restart_of_the_driver_pod_fails_no_node(world, measured, operand):
+    switch = f"nvidia.com/gpu.deploy.{operand}"
     labelled(world.run(measured("healthy")), switch, "paused-for-driver-upgrade")
     assert (world.request().pod, world.marks) == (None, STALE)
     labelled(world, switch, "true")

@@ -115,7 +115,13 @@ def test_a_wrong_count_and_capacity_are_audited_even_without_the_log(measured):
 
 @pytest.mark.parametrize(
     ("discovery", "deployed", "missing"),
-    [(False, None, False), (True, None, True), (False, "true", True), (True, "false", False)],
+    [
+        (False, None, False),
+        (True, None, True),
+        (False, "true", False),
+        (True, "true", True),
+        (True, "false", False),
+    ],
 )
 def test_labels_are_missing_only_where_feature_discovery_should_run(
     world, measured, discovery, deployed, missing
@@ -197,3 +203,11 @@ def test_a_node_whose_device_plugin_is_switched_off_need_not_advertise(measured)
     world.run(measured("healthy")).node["status"]["capacity"] = {"nvidia.com/gpu": "0"}
     world.labels["nvidia.com/gpu.deploy.device-plugin"] = "false"
     assert world.run(measured("healthy")).wait(minutes=20).marks == ("true", None)
+
+
+@pytest.mark.parametrize(("switch", "reasons"), [("true", []), ("", ["GpusNotAdvertised", "LabelsMissing"])])
+def test_a_move_to_dra_ends_the_device_plugin_and_feature_discovery(measured, switch, reasons):
+    world = World()
+    world.discovery = True
+    world.offer(8, 8).run(measured("healthy")).deploy(dra_driver=switch).offer(0, 0)
+    assert world.run(measured("healthy")).wait(minutes=20).reasons == reasons

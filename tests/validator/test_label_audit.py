@@ -91,3 +91,19 @@ def test_what_feature_discovery_publishes_raises_no_alarm(tmp_path, base, overri
         )
         == []
     )
+
+
+@pytest.mark.parametrize("product", ["Orin", "Orin-nvgpu", "Orin-SHARED"])
+def test_a_jetsons_labels_say_unknown_for_the_driver_and_are_not_wrong(tmp_path, product):
+    facts = Report.from_json(check(machine_in(tmp_path, "jetson"))).facts
+    parts = ("driver.major", "driver.minor", "driver.rev", "driver-version.major", "driver-version.revision")
+    labels = {f"nvidia.com/cuda.{part}": "unknown" for part in parts} | {
+        "nvidia.com/cuda.driver-version.full": "unknown.unknown.unknown",
+        "nvidia.com/cuda.runtime-version.full": facts.cuda_version,
+        "nvidia.com/gpu.product": product,
+    }
+    measured = (facts.driver_version, facts.cuda_version, facts.models)
+    assert (None in measured, label_findings(labels, *measured)) == (False, [])
+    false = {"nvidia.com/cuda.driver.major": "470", "nvidia.com/gpu.product": "Xavier"}
+    [found] = label_findings(labels | false, *measured)
+    assert [entry["label"] for entry in found.evidence["labels"]] == list(false)

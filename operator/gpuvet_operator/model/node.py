@@ -24,6 +24,7 @@ _CLOUD_LABELS = (
     "kubernetes.azure.com/accelerator",
 )
 _GPU_RESOURCES = ("nvidia.com/gpu", "nvidia.com/mig-")  # prefixes: sharing adds ".shared"
+WORKLOAD_CONFIG = "nvidia.com/gpu.workload.config"
 _RUNS_ONLY_VMS = ("vm-passthrough", "vm-vgpu")
 SCALE_DOWN_TAINTS = ("ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted", "karpenter.sh/disruption")
 
@@ -112,11 +113,26 @@ class Node:
     def offers(self, resource: str) -> int:
         return dict(self.allocatable).get(resource, 0)
 
+    def deploy_label(self, operand: str) -> str:
+        """The GPU Operator's switch for an operand. A driver restart leaves those that were absent empty."""
+        return self.labels.get(f"nvidia.com/gpu.deploy.{operand}", "")
+
+    def deploys(self, operand: str) -> bool:
+        """Any value but "false" counts, since a pause replaces "true"."""
+        return self.deploy_label(operand) not in ("", "false")
+
+    @property
+    def labelled_for_vms(self) -> bool:
+        if WORKLOAD_CONFIG in self.labels:
+            return self.labels[WORKLOAD_CONFIG] in _RUNS_ONLY_VMS
+        # With sandboxWorkloads.defaultWorkload, only the operands tell. A move to DRA leaves vGPU's label on.
+        return self.deploys("vfio-manager") or (
+            self.deploys("vgpu-manager") and not self.deploys("dra-driver")
+        )
+
     def runs_cuda(self, *, known: bool = False) -> bool:
         """A kubelet keeps a resource at zero for good, so that alone counts only on a `known` GPU node."""
-        if self.labels.get("nvidia.com/gpu.workload.config") in _RUNS_ONLY_VMS:
-            return False
-        if self.labels.get("kubernetes.io/os", "linux") != "linux":
+        if self.labelled_for_vms or self.labels.get("kubernetes.io/os", "linux") != "linux":
             return False
         by_resource = self.advertises_gpus is not None if known else self.advertises_gpus
         by_cloud = any(self.labels.get(key, "").startswith("nvidia") for key in _CLOUD_LABELS)

@@ -11,8 +11,8 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any, Self
 
-from gpuvet.codec import Extensible, decode_stored, encode, is_known
-from gpuvet.facts import Facts, Model, Sum
+from gpuvet.codec import DecodeError, Extensible, decode_stored, encode, is_known
+from gpuvet.facts import Facts, Model, PciGpu, Sum
 from gpuvet.reasons import Reason, Verdict
 from gpuvet.report import Check, Finding, Report, Severity, finding, known_verdict
 from gpuvet.text import shared
@@ -184,6 +184,11 @@ class Record(Extensible):
         added = (f for f in self.findings if run and not _is_of_run(f, run))
         return [f for f in added if f.check is not Check.CLUSTER or not f.understood]
 
+    @property
+    def hosts_vms(self) -> bool:
+        """Whether the last run found the node's GPUs set aside for virtual machines, and excused it."""
+        return self.verdict is Verdict.UNKNOWN and any(map(shows_vm_host, self.findings))
+
     def workload(self, name: str | None) -> WorkloadResult | None:
         return next((result for result in self.workloads if result.name == name), None)
 
@@ -206,6 +211,16 @@ class Record(Extensible):
             gpus=facts.models,
             facts=_pack(encode(facts)),
         )
+
+
+def shows_vm_host(found: Finding) -> bool:
+    """The evidence is read, and not the facts, since it alone is there when the pod's log is out of reach."""
+    if found.reason is not Reason.NO_GPU_FOUND:
+        return False
+    try:
+        return any(decode_stored(PciGpu, gpu, "pci").passed_through for gpu in found.evidence.get("pci", ()))
+    except (DecodeError, TypeError):
+        return False
 
 
 def _is_of_run(found: Finding, run: LastRun) -> bool:

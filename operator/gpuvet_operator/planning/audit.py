@@ -16,15 +16,15 @@ from gpuvet_operator.planning.job import Job
 
 # Long enough for a device plugin or feature discovery to restart, or for a node to boot and load its driver.
 GRACE = timedelta(minutes=10)
-# The GPU Operator's switches.
-_DEPLOY_DISCOVERY = "nvidia.com/gpu.deploy.gpu-feature-discovery"
-_DEPLOY_PLUGIN = "nvidia.com/gpu.deploy.device-plugin"
 
 
 def audit(record: Record, node: Node, request: Request, job: Job, now: datetime) -> Record:
     measured, run = record.measured(), record.state.last_run
     if measured is None or run is None:
         return record
+    if record.hosts_vms:  # which offers containers no GPU, and has no labels about CUDA
+        timers = {"unadvertised_since": None, "unlabelled_since": None, "miscounted_since": None}
+        return _showing(record.with_state(advertised=False, **timers), measured, [])
     # After a change of MIG layout it is our own count that is out of date, until the run that follows.
     # A pod that requested GPUs has not seen them all.
     counted = request.same_mig(run.request) and not run.request.gpus and not keeps_off(record.state)
@@ -68,10 +68,9 @@ def _follow_timers(record: Record, node: Node, discovery: bool, miscounted: bool
     state = record.state
     settled = node.ready and not keeps_off(state)  # the GPU Operator stops its plugin during a change
     # Only a node that once advertised GPUs can stop: under DRA, none ever does.
-    plugin_off = node.labels.get(_DEPLOY_PLUGIN) == "false"
+    plugin_off = node.deploy_label("device-plugin") == "false" or node.deploys("dra-driver")
     advertised = (state.advertised and not plugin_off) or bool(node.advertises_gpus)
-    deployed = node.labels.get(_DEPLOY_DISCOVERY)
-    labels_due = record.driver_version is not None and (discovery if deployed is None else deployed == "true")
+    labels_due = discovery and record.driver_version is not None and _may_run_discovery(node)
     return replace(
         state,
         advertised=advertised,
@@ -79,3 +78,9 @@ def _follow_timers(record: Record, node: Node, discovery: bool, miscounted: bool
         miscounted_since=since(state.miscounted_since, miscounted),
         unlabelled_since=since(state.unlabelled_since, labels_due and not has_version_labels(node.labels)),
     )
+
+
+def _may_run_discovery(node: Node) -> bool:
+    """The label is "true" even with gfd.enabled=false, so it cannot say that feature discovery does run."""
+    switch = node.deploy_label("gpu-feature-discovery")
+    return switch == "true" if switch else not node.deploys("dra-driver")

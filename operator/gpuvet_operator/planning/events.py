@@ -16,7 +16,7 @@ _QUIET_REASONS = ("GpuBusy", "Stale")
 
 def node_events(record: Record, node: Node, now: datetime) -> list[Json]:
     news = (c for c in conditions(record, node) if _is_news(c, node.conditions.get(c.type)))
-    return [_condition_event(condition, node, now) for condition in news]
+    return [_condition_event(condition, record, node, now) for condition in news]
 
 
 def taint_event(record: Record, node: Node, now: datetime) -> Json:
@@ -27,6 +27,8 @@ def taint_event(record: Record, node: Node, now: datetime) -> Json:
 def gate_event(keys: tuple[str, ...], record: Record, node: Node, now: datetime) -> Json:
     passed = record.verdict is Verdict.PASSED
     why = "the node has passed" if passed else "spec.taint says so, though the node has not passed"
+    if record.hosts_vms and keys == (names.FAILED_TAINT,):
+        why = "the node's GPUs are set aside for virtual machines"
     return _event("GpuTaintLifted", f"Lifted {' and '.join(keys)}: {why}.", node, now, normal=passed)
 
 
@@ -46,8 +48,8 @@ def _is_news(condition: Condition, before: Condition | None) -> bool:
     return True
 
 
-def _condition_event(condition: Condition, node: Node, now: datetime) -> Json:
-    normal = condition.status == "True" or condition.reason in _QUIET_REASONS
+def _condition_event(condition: Condition, record: Record, node: Node, now: datetime) -> Json:
+    normal = condition.status == "True" or condition.reason in _QUIET_REASONS or record.hosts_vms
     reason = names.GPU_VALIDATED if condition.reason == "Passed" else condition.reason
     return _event(reason, condition.message, node, now, normal=normal)
 

@@ -18,7 +18,7 @@ _DONE, _FAILED = "upgrade-done", "upgrade-failed"
 _NO_UPGRADE = ("", "upgrade-required", _DONE, _FAILED)  # "required" only means that it is queued
 # Any new driver pod pauses these while it unloads the old driver, with or without the upgrade label.
 _PAUSED = "paused-for-driver-upgrade"
-_SWITCHES = tuple(f"nvidia.com/gpu.deploy.{part}" for part in ("device-plugin", "container-toolkit"))
+_PAUSED_OPERANDS = ("device-plugin", "container-toolkit", "dra-validator", "dra-driver")
 _OLD_DRIVER_GONE = ("pod-restart-required", "validation-required", "uncordon-required", _FAILED, _PAUSED)
 _MIG_CHANGING = ("pending", "rebooting")
 
@@ -69,7 +69,7 @@ def _is_under_way(change: Change) -> bool:
 
 def _upgrade_step(node: Node) -> str:
     step = node.labels.get(_UPGRADE_LABEL, "")
-    paused = any(_PAUSED in node.labels.get(key, "") for key in _SWITCHES)
+    paused = any(_PAUSED in node.deploy_label(operand) for operand in _PAUSED_OPERANDS)
     return _PAUSED if paused and step in _NO_UPGRADE and step != _FAILED else step
 
 

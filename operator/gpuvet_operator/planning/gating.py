@@ -41,6 +41,7 @@ def taints_to_lift(record: Record, node: Node, tainting: Tainting, now: datetime
     lifted = {
         # The run alone counts here too: the taint may be what keeps the device plugin from coming back.
         names.FAILED_TAINT: (run and run.verdict is Verdict.PASSED)
+        or record.hosts_vms
         or not (tainting.enabled and tainting.on_failure),
         names.STARTUP_TAINT: passed or (opens is not None and now >= opens),
     }

@@ -6,8 +6,8 @@ from datetime import datetime
 from gpuvet.reasons import Reason, Verdict
 from gpuvet.report import Finding, Report, Severity, finding, root_cause_first
 from gpuvet.rules.trouble import HUNG_SECONDS
-from gpuvet_operator.model.node import Node
-from gpuvet_operator.model.record import LastRun, Record, State
+from gpuvet_operator.model.node import WORKLOAD_CONFIG, Node
+from gpuvet_operator.model.record import LastRun, Record, State, shows_vm_host
 from gpuvet_operator.model.request import Run
 from gpuvet_operator.model.validation import Spec
 from gpuvet_operator.planning.coverage import coverage, standing_for_want_of_a_gpu, too_few_gpus, unrefuted
@@ -44,6 +44,10 @@ _STARTUP_HINT = (
     "The node has just joined or rebooted, and may still be installing its driver. "
     "If this outlasts spec.startupGrace: "
 )
+_VM_HOST_FIX = (
+    f"Nothing to fix on a host for virtual machines. Label it {WORKLOAD_CONFIG}=vm-passthrough, and gpuvet "
+    "leaves it out. "
+)
 
 
 def conclude(record: Record, run: Run, node: Node, spec: Spec) -> Record:
@@ -51,7 +55,7 @@ def conclude(record: Record, run: Run, node: Node, spec: Spec) -> Record:
     state, request = record.state, run.request
     if standing := standing_for_want_of_a_gpu(record, run):
         return _with_run(record.showing(standing), run, standing.verdict)
-    report = run.report
+    report = _excuse_vm_host(run.report, node)
     known = remember(state.gpu_results, report)
     report = let_results_stand(report, known)
     if request.gpus and report.verdict is Verdict.PASSED:
@@ -103,6 +107,15 @@ def _blame_repeated_hang(report: Report) -> Report:
     if not any(map(is_hang, report.findings)):
         return report
     return Report(Verdict.FAILED, root_cause_first(map(blamed, report.findings)), report.facts)
+
+
+def _excuse_vm_host(report: Report, node: Node) -> Report:
+    """Such a host has no NVIDIA runtime either, so all else that the run found is beside the point."""
+    found = next(filter(shows_vm_host, report.findings), None)
+    if found is None or node.labels.get(WORKLOAD_CONFIG) == "container":
+        return report
+    excused = replace(found, severity=Severity.WARNING, fix=_VM_HOST_FIX + found.fix)
+    return Report(Verdict.UNKNOWN, (excused,), report.facts)
 
 
 def _access_reasons(report: Report, node: Node) -> tuple[Reason, ...]:

@@ -67,7 +67,7 @@ def routine_run_at(record: Record, spec: Spec) -> datetime | None:
     run, at = record.state.last_run, record.measured_at
     if run is None or at is None:
         return None
-    if not run.misses:
+    if not run.misses or record.hosts_vms:
         return at + spec.interval * (1 - jitter(run.pod_uid))
     ends = startup_ends(record.state, spec)
     if record.reason is Reason.GPU_BUSY:

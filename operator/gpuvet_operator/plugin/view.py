@@ -131,6 +131,8 @@ def is_overdue(member: Member, job: Job, now: datetime) -> bool:
 
 
 def why_unselected(node: Node, validations: Sequence[Validation]) -> str:
+    if node.labelled_for_vms:
+        return "The GPU Operator's labels set its GPUs aside for virtual machines."
     if not node.runs_cuda():
         return (
             "It shows no sign of an NVIDIA GPU for Linux containers. "

@@ -217,7 +217,9 @@ def _excuse(member: Member, spec: Spec, now: datetime) -> str | None:
         "Changing": keeps_off(state),
         "Cordoned": node.cordoned and not abandoned,
         "Starting": since is not None and now < since + spec.startup_grace and not failed,
-        "Suspended": spec.suspend,  # last, as it alone does not excuse a stuck start-up taint
+        # These are last, as they do not excuse a stuck start-up taint.
+        "Suspended": spec.suspend,
+        "VirtualMachines": member.record.hosts_vms,
     }
     return next((cause for cause, holds in causes.items() if holds), None)
 

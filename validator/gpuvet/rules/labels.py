@@ -36,6 +36,9 @@ VERSION_LABELS = (*_DRIVER_LABELS, *_CUDA_LABELS)
 _MEMORY_TOLERANCE = 0.02  # drivers differ in how much of it they count
 _LONGEST_LABEL = 63
 _MIG_INVALID = "-MIG-INVALID"
+# On Jetson, feature discovery asks CUDA, which gives no driver version and lacks NVML's suffix to the name.
+_NO_VERSION = ("unknown", "unknown.unknown.unknown")
+_JETSON_SUFFIX = "nvgpu"
 
 
 def has_version_labels(labels: Mapping[str, str]) -> bool:
@@ -78,7 +81,11 @@ def _wrong_versions(
             parts = [*version.split("."), "", ""]  # a driver such as 570.26 has an empty revision
             for label, part in table.items():
                 measured = version if part is None else parts[part]
-                if label in labels and not _same(labels[label], measured):
+                if (
+                    label in labels
+                    and labels[label] not in _NO_VERSION
+                    and not _same(labels[label], measured)
+                ):
                     yield label, measured
 
 
@@ -122,7 +129,7 @@ def _wrong_gpus(labels: Mapping[str, str], models: Sequence[Model]) -> Iterator[
 def _is_product(value: str, model: Model) -> bool:
     """Compare letters and digits alone, since versions of feature discovery clean a name differently."""
     claimed, name = (
-        re.sub(r"[^a-z0-9]", "", text.lower())
+        re.sub(r"[^a-z0-9]", "", text.lower()).removesuffix(_JETSON_SUFFIX)
         for text in (re.sub(r"-(MIG-.*|SHARED)$", "", value), model.name)
     )
     return claimed == name or (len(value) == _LONGEST_LABEL and name.startswith(claimed))

@@ -121,11 +121,11 @@
   for: 30m
   record: gpuvet_gated
   by: [node]  # without the reason, a change of which would restart the wait
-  # A busy node is let in as soon as a run finds it idle. Under a suspended validation, none ever is.
+  # A busy node is let in as soon as a run finds it idle. A suspended one or a VM host never is.
   # A failure of the whole fleet has paged already.
   fault: |-
     gpuvet_node_tainted{taint="gpuvet.dev/unvalidated"}
-    unless on (cluster, instance, node) gpuvet_node_excused{cause!="Suspended"}
+    unless on (cluster, instance, node) gpuvet_node_excused{cause!~"Suspended|VirtualMachines"}
     unless on (cluster, instance, node) gpuvet_node_verdict{reason="GpuBusy"}
     unless on (cluster, node) (
       gpuvet_node_verdict{verdict="Failed"}

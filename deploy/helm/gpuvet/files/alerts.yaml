@@ -266,7 +266,7 @@ groups:
     expr: |-
       max by (cluster, node) (
         gpuvet_node_tainted{taint="gpuvet.dev/unvalidated"}
-        unless on (cluster, instance, node) gpuvet_node_excused{cause!="Suspended"}
+        unless on (cluster, instance, node) gpuvet_node_excused{cause!~"Suspended|VirtualMachines"}
         unless on (cluster, instance, node) gpuvet_node_verdict{reason="GpuBusy"}
         unless on (cluster, node) (
           gpuvet_node_verdict{verdict="Failed"}
