@@ -3,7 +3,7 @@
 import asyncio
 import json
 import os
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from datetime import UTC, datetime
 from http import HTTPStatus
@@ -16,23 +16,21 @@ from multidict import CIMultiDict
 
 from gpuvet import __version__
 from gpuvet_operator import names
-from gpuvet_operator.names import Json
 from gpuvet_operator.plugin.kubeconfig import Context, find_context
 from gpuvet_operator.plugin.login import Login, log_in
 from gpuvet_operator.plugin.output import Refused
 from gpuvet_operator.plugin.proxy import proxy_for
-from gpuvet_operator.runtime.api import NODES, TRANSPORT_ERRORS, Api, ApiError, Resource
+from gpuvet_operator.runtime.api import NODES, TRANSPORT_ERRORS, Api, ApiError
 
 T = TypeVar("T")
 
 _CONNECT_SECONDS = 5
-_WATCH_SECONDS = 60  # short, since a dead connection is noticed only once this has passed
 _BUFFER_BYTES = 1 << 21  # a watch gives each object as one line
 _TABLE = "application/json;as=Table;g=meta.k8s.io;v=v1"
 
 
 class Client(Api):
-    """The operator's client, with watches, and with credentials that may expire while a command waits."""
+    """The operator's client, with credentials that may expire while a command waits."""
 
     def __init__(self, context: Context, login: Login) -> None:
         super().__init__(client.Configuration(context.server))
@@ -46,19 +44,6 @@ class Client(Api):
     async def close(self) -> None:
         await self._session.close()
 
-    async def watch(self, resource: Resource, query: Mapping[str, str], version: str) -> AsyncIterator[Json]:
-        """Yield the events after this version, until the server ends the watch."""
-        own = {"watch": 1, "allowWatchBookmarks": 1, "timeoutSeconds": _WATCH_SECONDS}
-        url = f"{self.server}{resource.path()}?{urlencode({**query, **own, 'resourceVersion': version})}"
-        async with await self._open("GET", url, _WATCH_SECONDS + 15) as response:
-            async for line in response.content:
-                if not line.endswith(b"\n"):  # cut short
-                    return
-                event = json.loads(line)
-                if event["type"] == "ERROR":
-                    raise ApiError(event["object"].get("code", 500), event["object"].get("message", ""))
-                yield event
-
     async def node_names(self, selector: str | None = None) -> list[str]:
         """A table's row is a hundredth of the size of a Node."""
         query = urlencode({"includeObject": "None", "labelSelector": selector or ""})
@@ -67,6 +52,9 @@ class Client(Api):
 
     async def _attempt(self, method: str, url: str, body: Any, kind: str, seconds: float) -> bytes:
         return await (await self._open(method, url, seconds, body, kind)).read()
+
+    async def _stream(self, url: str, seconds: float) -> aiohttp.ClientResponse:
+        return await self._open("GET", url, seconds)
 
     async def _open(
         self,

@@ -7,7 +7,7 @@ import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection
 from datetime import UTC, datetime
 from http import HTTPStatus
-from typing import Generic, TypeVar
+from typing import TypeVar
 
 from gpuvet.text import some
 from gpuvet_operator.model.node import Node
@@ -19,6 +19,7 @@ from gpuvet_operator.plugin.liveness import NOT_RUNNING, Liveness
 from gpuvet_operator.plugin.output import Refused
 from gpuvet_operator.plugin.view import View
 from gpuvet_operator.runtime.api import NODES, REPORTS, TRANSPORT_ERRORS, VALIDATIONS, ApiError, Resource
+from gpuvet_operator.runtime.feed import Feed
 from gpuvet_operator.runtime.store import Store
 
 T = TypeVar("T")
@@ -29,7 +30,7 @@ _LONGEST_PAUSE_SECONDS = 8
 _NODE_NAME = re.compile(r"[a-z0-9.-]{1,253}")
 
 
-class Feed(Generic[T]):
+class FollowedFeed(Feed[T]):
     """One kind of object: all, those with some names, or those that match a label selector."""
 
     def __init__(
@@ -41,71 +42,42 @@ class Feed(Generic[T]):
         only: Collection[str] | None = None,
         selector: str | None = None,
     ) -> None:
-        self.store = Store(parse, lambda *_: changed.set())
-        self.trouble: str | None = None
-        self._api, self._resource, self._only = api, resource, None if only is None else set(only)
-        self._version = ""
-        self._queries = [{"labelSelector": selector} if selector else {}]
+        queries = [{"labelSelector": selector} if selector else {}]
         if only and len(only) <= _MOST_BY_NAME:
-            self._queries = [{"fieldSelector": f"metadata.name={name}"} for name in only]
-
-    async def load(self) -> None:
-        await self.store.resync(self._listing())
+            queries = [{"fieldSelector": f"metadata.name={name}"} for name in only]
+        super().__init__(api, resource, Store(parse, lambda *_: changed.set()), queries, _PAGE_SIZE, only)
+        self.trouble: str | None = None
 
     async def follow(self) -> None:
         pause, first = 0.25, True
         while True:
             try:
-                if not self._version:
+                if not self.version:
                     await self.load()
                 elif self.trouble:  # a quiet watch would not show that the server is back
                     await self._api.send("GET", self._resource.path(), query={"limit": 1}, retries=0)
                 self.trouble = None
-                await self._watch()
+                await self.watch()
                 pause = 0.25
             except TRANSPORT_ERRORS as error:
                 status = error.status if isinstance(error, ApiError) else None
                 if status == HTTPStatus.FORBIDDEN and first:  # later, it may be a server that is starting
                     raise
                 if status == HTTPStatus.GONE:
-                    self._version = ""
+                    self.version = ""
                 else:
                     self.trouble, pause = describe(error), min(2 * pause, _LONGEST_PAUSE_SECONDS)
             first = False
             await asyncio.sleep(pause)
-
-    def _wants(self, body: Json) -> bool:
-        return self._only is None or body["metadata"]["name"] in self._only
-
-    async def _listing(self) -> AsyncIterator[Json]:
-        oldest = ""
-        for query in self._queries:
-            rest = None
-            while rest != "":
-                paging = {"limit": _PAGE_SIZE, "continue": rest}
-                page = await self._api.json("GET", self._resource.path(), query=query | paging)
-                oldest = oldest or page["metadata"]["resourceVersion"]
-                rest = page["metadata"].get("continue", "")
-                for body in filter(self._wants, page.pop("items")):
-                    yield body
-        self._version = oldest
-
-    async def _watch(self) -> None:
-        query = self._queries[0] if len(self._queries) == 1 else {}
-        async for event in self._api.watch(self._resource, query, self._version):
-            body = event["object"]
-            if event["type"] != "BOOKMARK" and self._wants(body):
-                (self.store.deleted if event["type"] == "DELETED" else self.store.put)(body)
-            self._version = body["metadata"]["resourceVersion"]
 
 
 class Mirror:
     def __init__(self, api: Client, *, only: Collection[str] | None = None, selector: str | None = None):
         self._api, self._changed = api, asyncio.Event()
         self.operator = Liveness(api)
-        self.validations = Feed(api, VALIDATIONS, Validation.from_json, self._changed)
-        self.nodes = Feed(api, NODES, Node.from_json, self._changed, only, selector)
-        self.reports = Feed(api, REPORTS, Record.from_json, self._changed, only)
+        self.validations = FollowedFeed(api, VALIDATIONS, Validation.from_json, self._changed)
+        self.nodes = FollowedFeed(api, NODES, Node.from_json, self._changed, only, selector)
+        self.reports = FollowedFeed(api, REPORTS, Record.from_json, self._changed, only)
         self._feeds = (self.validations, self.nodes, self.reports)
 
     async def load(self) -> "Mirror":

@@ -15,7 +15,7 @@ from gpuvet.text import plain, some
 from gpuvet_operator import names
 from gpuvet_operator.plugin.connection import Client
 from gpuvet_operator.plugin.gate import Gate
-from gpuvet_operator.plugin.mirror import Feed, Mirror, mirror_of_nodes
+from gpuvet_operator.plugin.mirror import FollowedFeed, Mirror, mirror_of_nodes
 from gpuvet_operator.plugin.output import EXIT_CODES, Refused, counted, emit, tell
 from gpuvet_operator.plugin.progress import Progress
 from gpuvet_operator.plugin.screen import print_block, print_group, print_warnings, tally
@@ -128,7 +128,9 @@ def _obstacles(view: View) -> Iterator[str]:
     return (f"No run can start yet on {some(nodes)}. {why}" for why, nodes in held.items())
 
 
-async def _annotate(api: Client, kind: Resource, feed: Feed[Any], objects: Sequence[str], value: str) -> None:
+async def _annotate(
+    api: Client, kind: Resource, feed: FollowedFeed[Any], objects: Sequence[str], value: str
+) -> None:
     patch, left, done = {"metadata": {"annotations": {names.REVALIDATE: value}}}, iter(objects), 0
 
     async def work() -> None:

@@ -23,6 +23,7 @@ from gpuvet_operator.names import Json
 PAGE_SIZE = 50  # a node of 26 KB takes 150 KB once parsed, and a few pages are alive at once
 JSON_PATCH, STRATEGIC_PATCH = "json-patch+json", "strategic-merge-patch+json"
 _TIMEOUT_SECONDS = 30
+_WATCH_SECONDS = 60  # short, since a dead connection is noticed only once this has passed
 _RETRIES, _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 3, 0.2, 10
 
 
@@ -133,10 +134,7 @@ class Api:
     async def _attempt(self, method: str, url: str, body: Any, kind: str, seconds: float) -> bytes:
         if self._before_write and method != "GET":
             await self._before_write()
-        headers = {"Content-Type": f"application/{kind}", "User-Agent": f"gpuvet/{__version__}"}
-        for auth in (await self._configuration.auth_settings()).values():
-            headers[auth["key"]] = auth["value"]
-        status = 0
+        headers, status = await self._headers(kind), 0
         try:
             response = await self._client.call_api(method, url, headers, body, _request_timeout=seconds)
             data: bytes = await response.read()
@@ -149,6 +147,21 @@ class Api:
         if status >= HTTPStatus.BAD_REQUEST:
             raise ApiError.of(response.response, data)
         return data
+
+    async def _stream(self, url: str, seconds: float) -> aiohttp.ClientResponse:
+        answer = await self._client.call_api(
+            "GET", url, await self._headers("json"), _request_timeout=seconds
+        )
+        response: aiohttp.ClientResponse = answer.response
+        if not response.ok:
+            raise ApiError.of(response, await response.read())
+        return response
+
+    async def _headers(self, kind: str) -> dict[str, str]:
+        headers = {"Content-Type": f"application/{kind}", "User-Agent": f"gpuvet/{__version__}"}
+        for auth in (await self._configuration.auth_settings()).values():
+            headers[auth["key"]] = auth["value"]
+        return headers
 
     async def json(self, method: str, path: str, body: Any = None, **options: Any) -> Json:
         answer: Json = json.loads(await self.send(method, path, body, **options))
@@ -163,6 +176,20 @@ class Api:
             query["continue"] = page["metadata"].get("continue")
             if not query["continue"]:
                 return
+
+    async def watch(self, resource: Resource, query: Mapping[str, str], version: str) -> AsyncIterator[Json]:
+        """Yield the events after this version, until the server ends the watch."""
+        own = {"watch": 1, "allowWatchBookmarks": 1, "timeoutSeconds": _WATCH_SECONDS}
+        asked = urlencode({**query, **own, "resourceVersion": version})
+        url = f"{self._configuration.host}{resource.path()}?{asked}"
+        async with await self._stream(url, _WATCH_SECONDS + 15) as response:
+            async for line in response.content:
+                if not line.endswith(b"\n"):  # cut short
+                    return
+                event = json.loads(line)
+                if event["type"] == "ERROR":
+                    raise ApiError(event["object"].get("code", 500), event["object"].get("message", ""))
+                yield event
 
 
 def _in_a_pod() -> bool:
