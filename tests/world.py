@@ -12,6 +12,7 @@ from gpuvet.facts import Facts
 from gpuvet.message import log_line, termination_message
 from gpuvet.rules import judge
 from gpuvet_operator.model.config import Config
+from gpuvet_operator.model.dra import DraOffer
 from gpuvet_operator.model.node import Node
 from gpuvet_operator.model.pod import Pod
 from gpuvet_operator.model.record import Record
@@ -56,6 +57,7 @@ class World:
     def __init__(self, **spec):
         self.validation, self.node = validation_json(**spec), node_json()
         self.config, self.runtime_classes, self.discovery = CONFIG, ["nvidia"], False
+        self.dra = DraOffer.UNKNOWN
         self.pod = self.status = self.sandbox_error = self.wake_at = None
         self.logs, self.events, self.started = {}, [], []
         self.now, self.pods_stick = START, False
@@ -110,7 +112,7 @@ class World:
         return next((c for c in self.node["status"]["conditions"] if c["type"] == kind), None)
 
     def plan(self, **pod_extras):
-        node = self.node and Node.from_json(self.node)
+        node = self.node and replace(Node.from_json(self.node), dra=self.dra)
         job = self.job if node and self.job and selecting([self.job.validation], node, self.record) else None
         pod = self.pod and replace(Pod.from_json(self.pod), sandbox_error=self.sandbox_error, **pod_extras)
         if job is None:

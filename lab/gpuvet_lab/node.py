@@ -12,6 +12,7 @@ from pathlib import Path
 from gpuvet_lab import cgroups, node_config, pki, runtime, state
 from gpuvet_lab.api import Api, Json
 from gpuvet_lab.control_plane import API_URL
+from gpuvet_lab.dra import publish_slice, withdraw_slice
 from gpuvet_lab.process import SCRIPTS, SYSTEM_PATH, Arg, LabError, wait_for
 from gpuvet_lab.registry import Registry
 from gpuvet_lab.sandbox import Sandbox, joining
@@ -157,14 +158,13 @@ class Node:
         self._sandbox.wait_for(f"node {self.name} to be Ready", ready)
 
     def advertise(self, profile: Profile) -> None:
-        """Do the work of feature discovery and of the device plugin."""
+        """Do the work of feature discovery, and of the device plugin or the DRA driver."""
         record = self._home / "advertised.json"
         before = json.loads(record.read_text())["labels"] if record.exists() else {}
         labels = dict.fromkeys(before) | dict(profile.node_labels)
-        self._api.call(
-            "PATCH", f"{self._path}/status", {"metadata": {"labels": labels}} | _gpus(profile.gpu_capacity)
-        )
-        record.write_text(json.dumps({"labels": dict(profile.node_labels), "gpus": profile.gpu_capacity}))
+        self._api.call("PATCH", f"{self._path}/status", {"metadata": {"labels": labels}} | _gpus(profile))
+        publish_slice(self._api, self.name, profile)
+        record.write_text(json.dumps({"labels": dict(profile.node_labels), "gpus": _gpus(profile)}))
 
     def _new_boot_id(self) -> None:
         # Written in place, because the file is bind-mounted.
@@ -177,7 +177,7 @@ class Node:
         self.wait_until_ready()
         # A kubelet that starts may zero the resources it does not manage, until their plugin is back.
         gpus = json.loads((self._home / "advertised.json").read_text())["gpus"]
-        self._api.call("PATCH", f"{self._path}/status", _gpus(gpus))
+        self._api.call("PATCH", f"{self._path}/status", gpus)
 
     def remove(self) -> None:
         """Undo as much of the node as exists."""
@@ -190,12 +190,13 @@ class Node:
         wait_for(f"the link of {self.name} to go", lambda: link not in links.read_text())
         shutil.rmtree(self._home)
         self._api.call("DELETE", self._path)
+        withdraw_slice(self._api, self.name)
         # The control plane would take a minute to collect these, and no kubelet is left to confirm.
         for pod in self._api.get(f"/api/v1/pods?fieldSelector=spec.nodeName%3D{self.name}")["items"]:
             path = "/api/v1/namespaces/{namespace}/pods/{name}".format_map(pod["metadata"])
             self._api.call("DELETE", f"{path}?gracePeriodSeconds=0")
 
 
-def _gpus(count: int) -> Json:
-    amount = {GPU: str(count) if count else None}
-    return {"status": {"capacity": amount, "allocatable": amount}}
+def _gpus(profile: Profile) -> Json:
+    counts = {"capacity": profile.gpu_capacity, "allocatable": profile.gpu_allocatable}
+    return {"status": {key: {GPU: str(n) if profile.gpu_capacity else None} for key, n in counts.items()}}

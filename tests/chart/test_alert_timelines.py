@@ -47,6 +47,7 @@ class Timeline:
     def troubled(self, node):
         self.fails(node, reason="ForwardCompatUnsupported")
         self.has("node_finding", node=node, reason="LabelMismatch", severity="warning")
+        self.has("node_finding", node=node, reason="GpuNotAllocatable", severity="warning")
         self.has("node_verdict", node=node, verdict="Unknown", reason="Timeout")
         self.has("node_missed_intervals", node=node, validation="default", value=9)
         self.has("node_tainted", node=node, taint="gpuvet.dev/unvalidated")
@@ -134,12 +135,21 @@ def test_every_fault_of_a_node_has_a_fleet_alert(tmp_path):
     line.fires("GpuFleetForwardCompatFailure", 0, workload="vllm")
     line.fires("GpuForwardCompatFailure", 0, workload="train", node=5)
     for alert, start in {
+        "NotAllocatable": 0,
         "Mislabelled": 15,
         "VerdictStale": 30,
         "StartupGateStuck": 31,
         "VerdictUnknown": 60,
     }.items():
         line.fires(f"GpuFleet{alert}", start)
+    line.check(tmp_path)
+
+
+def test_a_gpu_that_is_held_back_alerts_at_once_and_until_it_returns(tmp_path):
+    line = Timeline(12)
+    line.has("node_finding", 3, 8, node="short", reason="GpuNotAllocatable", severity="warning")
+    line.has("node_finding", node="fine", reason="CupySkipped", severity="info")
+    line.fires("GpuNodeNotAllocatable", 3, 8, node="short")
     line.check(tmp_path)
 
 

@@ -92,6 +92,13 @@ def test_the_required_count_is_held_against_the_kernels(on_one):
     )
 
 
+def test_a_gpu_that_failed_is_not_cleared_by_the_plugin_holding_it_back(on_one):
+    world = requesting("2").run(on_one("wrong-result", Outcome.WRONG))
+    world.node["status"]["allocatable"] = {"nvidia.com/gpu": "1"}
+    assert world.run(on_one("healthy")).marks == ("false", "WrongResult")
+    assert world.offer(1, 1).run(on_one("healthy")).marks == ("true", None)  # the card was taken out
+
+
 def test_a_gpu_that_failed_is_not_cleared_by_another_but_by_a_run_on_all(measured, on_one):
     world = requesting().run(on_one("wrong-result", Outcome.WRONG))
     assert requested(world.request()) == [None, 1, 1]

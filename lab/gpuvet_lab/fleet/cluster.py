@@ -17,6 +17,7 @@ from gpuvet_lab import control_plane, state, tools
 from gpuvet_lab.api import Api, Json
 from gpuvet_lab.cache import step
 from gpuvet_lab.cluster import CHART
+from gpuvet_lab.dra import SLICES
 from gpuvet_lab.fleet.audit import WRITES, Audit, Request
 from gpuvet_lab.fleet.kubelets import Kubelets
 from gpuvet_lab.fleet.logs import serve_logs
@@ -218,6 +219,7 @@ class Fleet:
             f"{_GPUVET}/gpuvalidations",
             f"{_GPUVET}/gpunodereports",
             "/api/v1/nodes",
+            SLICES,
             *(
                 f"/api/v1/namespaces/{n}/{kind}"
                 for n in ("default", NAMESPACE)

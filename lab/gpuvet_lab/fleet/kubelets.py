@@ -182,7 +182,7 @@ class Kubelets:
     def _admit(self, node: SimulatedNode, pod: _Pod, neighbours: list[_Pod]) -> None:
         if pod.gpus and node.profile.gpu_capacity:
             admitted = (p for p in neighbours if p.stage not in (Stage.NEW, Stage.ENDED, Stage.GONE))
-            free = node.profile.gpu_capacity - sum(p.gpus for p in admitted)
+            free = node.profile.gpu_allocatable - sum(p.gpus for p in admitted)
             if pod.gpus > free:
                 return self._write(pod, Stage.ENDED, statuses.rejected(pod.gpus, max(free, 0)))
         return self._write(pod, Stage.ACCEPTED, statuses.accepted(pod.body))

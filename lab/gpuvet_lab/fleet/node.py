@@ -8,6 +8,7 @@ from http import HTTPStatus
 from pathlib import Path
 
 from gpuvet_lab.api import Api, ApiError, Json
+from gpuvet_lab.dra import publish_slice, withdraw_slice
 from gpuvet_lab.fleet import objects
 from gpuvet_lab.sim import Profile, load_profile
 
@@ -42,6 +43,7 @@ class SimulatedNode:
         self._api, self._wake = api, wake
         self._path = f"/api/v1/nodes/{name}"
         self._published: Json | None = None
+        self._uses_dra = False
 
     def get(self) -> Json:
         """The Node object; empty if there is none."""
@@ -62,6 +64,7 @@ class SimulatedNode:
         """Delete the Node and, as the pod collector would a minute later, its pods."""
         self.exists = False
         self._api.call("DELETE", self._path)
+        withdraw_slice(self._api, self.name)
         if not keep_pods:
             for pod in self._api.get(f"/api/v1/pods?fieldSelector=spec.nodeName%3D{self.name}")["items"]:
                 path = "/api/v1/namespaces/{namespace}/pods/{name}".format_map(pod["metadata"])
@@ -72,7 +75,7 @@ class SimulatedNode:
         self.create(taints)
 
     def set_profile(self, profile: ProfileLike, *, publish: bool = True) -> None:
-        """Swap the driver for pods that have yet to start. `publish` also updates labels and capacity."""
+        """Swap the driver for pods that have yet to start. `publish` also updates labels and resources."""
         self.profile = resolve(profile)
         if publish:
             self._publish()
@@ -129,5 +132,8 @@ class SimulatedNode:
         self._api.call("PATCH", path, {"status": status}, patch="strategic-merge")
 
     def _publish(self) -> None:
-        self._published = objects.discovery(self.profile.node_labels, self.profile.capacity, self._published)
+        self._published = objects.discovery(self.profile, self._published)
         self._api.call("PATCH", f"{self._path}/status?fieldManager=nfd-master", self._published)
+        if self.profile.node.dra or self._uses_dra:
+            publish_slice(self._api, self.name, self.profile)
+        self._uses_dra = self.profile.node.dra

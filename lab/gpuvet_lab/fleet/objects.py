@@ -5,10 +5,12 @@ import uuid
 from datetime import UTC, datetime
 
 from gpuvet_lab.api import Json
+from gpuvet_lab.sim import Profile
 from gpuvet_lab.tools import KUBERNETES
 
 # Every node has this address, where one server answers for all kubelets.
 KUBELET_IP, KUBELET_PORT = "10.200.0.2", 10250
+_GPU = "nvidia.com/gpu"
 
 _CPU_FLAGS = """ADX AESNI AMXBF16 AMXINT8 AMXTILE AVX AVX2 AVX512BF16 AVX512BITALG AVX512BW AVX512CD AVX512DQ
 AVX512F AVX512FP16 AVX512IFMA AVX512VBMI AVX512VBMI2 AVX512VL AVX512VNNI AVX512VPOPCNTDQ AVXVNNI CLDEMOTE
@@ -98,16 +100,18 @@ def registration(name: str, taints: list[Json]) -> Json:
     return {"metadata": metadata, "spec": {"providerID": f"lab://{name}", "taints": taints}, "status": status}
 
 
-def discovery(labels: dict[str, str], capacity: dict[str, int], before: Json | None = None) -> Json:
-    """A merge patch that publishes these, and withdraws what only the patch `before` published."""
-    labels = {f"feature.node.kubernetes.io/{name}": value for name, value in _FEATURES.items()} | labels
+def discovery(profile: Profile, before: Json | None = None) -> Json:
+    """A merge patch that publishes the profile, and withdraws what only the patch `before` published."""
+    labels = {f"feature.node.kubernetes.io/{name}": value for name, value in _FEATURES.items()}
+    labels |= profile.node_labels
     owned = ",".join(sorted(name.removeprefix("feature.node.kubernetes.io/") for name in labels))
     old_labels = dict.fromkeys(before["metadata"]["labels"]) if before else {}
     # A kubelet zeroes a resource whose plugin has gone, and does not remove it.
     old_amounts = dict.fromkeys(before["status"]["capacity"], "0") if before else {}
-    amounts = old_amounts | {name: str(count) for name, count in capacity.items()}
+    amounts = old_amounts | {name: str(count) for name, count in profile.capacity.items()}
+    healthy = {_GPU: str(profile.gpu_allocatable)} if _GPU in amounts else {}
     annotations = {"nfd.node.kubernetes.io/feature-labels": owned}
     return {
         "metadata": {"labels": old_labels | labels, "annotations": annotations},
-        "status": {"capacity": amounts, "allocatable": amounts},
+        "status": {"capacity": amounts, "allocatable": amounts | healthy},
     }

@@ -8,6 +8,7 @@ from gpuvet.rules.labels import CAPACITY, describes_instances
 from gpuvet.text import shared
 from gpuvet.versions import numbers
 from gpuvet_operator import names
+from gpuvet_operator.model.dra import DraOffer
 from gpuvet_operator.model.labels import Labels
 from gpuvet_operator.names import Json
 
@@ -45,6 +46,15 @@ class Condition:
 
 
 @dataclass(frozen=True, slots=True)
+class Shortfall:
+    """A GPU resource of which the device plugin has marked some units unhealthy."""
+
+    resource: str
+    allocatable: int
+    capacity: int
+
+
+@dataclass(frozen=True, slots=True)
 class Node:
     name: str
     uid: str
@@ -63,6 +73,8 @@ class Node:
     # What NVIDIA's labels claim. The MIG instances are a digest: empty for none, None with no labels.
     labelled_driver: str | None
     labelled_mig: str | None
+    shortfalls: tuple[Shortfall, ...]
+    dra: DraOffer = DraOffer.UNKNOWN  # from its ResourceSlices
 
     @classmethod
     def from_json(cls, body: Json) -> Self:
@@ -78,6 +90,10 @@ class Node:
         counts = {key: count for key, count in offered.items() if key.startswith(_GPU_RESOURCES)}
         split = any(count != "0" for key, count in counts.items() if key != CAPACITY)
         capacity = status.get("capacity", {}).get(CAPACITY, "")
+        amounts = (
+            Shortfall(shared(key), _count(n), _count(status.get("capacity", {}).get(key, n)))
+            for key, n in sorted(counts.items())
+        )
         return cls(
             name=metadata["name"],
             uid=metadata["uid"],
@@ -101,6 +117,7 @@ class Node:
             cordoned=spec.get("unschedulable", False),
             leaving="deletionTimestamp" in metadata or any(t.key in SCALE_DOWN_TAINTS for t in taints),
             allocatable=tuple((shared(key), _count(n)) for key, n in sorted(counts.items()) if n != "0"),
+            shortfalls=tuple(each for each in amounts if each.allocatable < each.capacity),
         )
 
     def has_taint(self, key: str) -> bool:
@@ -120,6 +137,10 @@ class Node:
     def deploys(self, operand: str) -> bool:
         """Any value but "false" counts, since a pause replaces "true"."""
         return self.deploy_label(operand) not in ("", "false")
+
+    @property
+    def uses_dra(self) -> bool:
+        return self.dra.has_devices or self.deploys("dra-driver")
 
     @property
     def labelled_for_vms(self) -> bool:

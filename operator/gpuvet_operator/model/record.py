@@ -91,6 +91,8 @@ class State(Extensible):
     proven_access: str | None = None  # the access settings with which this node has passed
     advertised: bool = False
     unadvertised_since: datetime | None = None
+    unallocatable_since: datetime | None = None
+    recounts: int = 0  # recent runs that followed a change in the GPUs on offer
     unlabelled_since: datetime | None = None
     miscounted_since: datetime | None = None
     change: Change | None = None

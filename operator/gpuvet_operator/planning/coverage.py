@@ -31,8 +31,10 @@ def unrefuted(record: Record, run: Run, node: Node, spec: Spec) -> Iterator[Find
     """A pod cannot choose its GPUs, and a pass on others says nothing of those that failed."""
     failure, facts = record.last_failure, run.report.facts
     # A node offers none while its device plugin restarts, which does not make one GPU all of them.
-    given_all = 0 < node.offers(spec.gpu_access.resource_name) <= (run.request.gpus or 0)
-    if not (failure and record.state.failures) or given_all:
+    resource = spec.gpu_access.resource_name
+    given_all = 0 < node.offers(resource) <= (run.request.gpus or 0)
+    held_back = any(each.resource == resource for each in node.shortfalls)  # most likely the GPU that failed
+    if not (failure and record.state.failures) or (given_all and not held_back):
         return
     seen = {*(gpu.uuid for gpu in facts.gpus), *(result.gpu.uuid for result in facts.vectoradd or ())}
     if unseen := [{"uuid": uuid} for uuid in failure.gpu_uuids if uuid not in seen]:

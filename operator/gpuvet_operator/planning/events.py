@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from gpuvet.codec import encode
-from gpuvet.reasons import Verdict
+from gpuvet.reasons import Reason, Verdict
 from gpuvet.text import plain
 from gpuvet_operator import names
 from gpuvet_operator.model.node import Condition, Node
@@ -17,6 +17,14 @@ _QUIET_REASONS = ("GpuBusy", "Stale")
 def node_events(record: Record, node: Node, now: datetime) -> list[Json]:
     news = (c for c in conditions(record, node) if _is_news(c, node.conditions.get(c.type)))
     return [_condition_event(condition, record, node, now) for condition in news]
+
+
+def allocation_events(record: Record, before: Record, node: Node, now: datetime) -> list[Json]:
+    """GpuNotAllocatable changes no condition, so it needs an event of its own."""
+    now_has, had = (
+        [f for f in r.findings if f.reason is Reason.GPU_NOT_ALLOCATABLE] for r in (record, before)
+    )
+    return [] if had else [_event(f.reason, f.message, node, now, normal=False) for f in now_has]
 
 
 def taint_event(record: Record, node: Node, now: datetime) -> Json:

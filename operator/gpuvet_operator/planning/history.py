@@ -1,7 +1,7 @@
 """A run's result in the light of earlier runs on the same node."""
 
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from gpuvet.reasons import Reason, Verdict
 from gpuvet.report import Finding, Report, Severity, finding, root_cause_first
@@ -15,6 +15,8 @@ from gpuvet_operator.planning.standing import let_results_stand, remember
 
 # A healthy driver can take many seconds to wake its GPUs, however short the user's timeout is.
 SHORTEST_HANG_SECONDS = 20
+# A count of GPUs that has started no run for this long no longer counts as flapping.
+_STEADY_AFTER, _MOST_RECOUNTS = timedelta(minutes=20), 8
 
 # Each may mean only that our pod asks for GPUs in the wrong way for this cluster.
 _ACCESS_REASONS = (
@@ -88,9 +90,20 @@ def _with_run(record: Record, run: Run, verdict: Verdict) -> Record:
     before = record.state.last_run
     misses = 0 if verdict is Verdict.PASSED else (before.misses if before else 0) + 1
     record = record.with_state(
-        last_run=LastRun(run.request, run.pod_uid, verdict, misses), sandbox_failure=None
+        last_run=LastRun(run.request, run.pod_uid, verdict, misses),
+        sandbox_failure=None,
+        recounts=_recounts(record, run),
     )
     return replace(record, boot_id=run.request.boot_id, measured_at=run.at.replace(microsecond=0))
+
+
+def _recounts(record: Record, run: Run) -> int:
+    before, at = record.state.last_run, record.measured_at
+    if before is None or at is None:
+        return 0
+    recent = record.state.recounts if run.at - at < _STEADY_AFTER else 0
+    changed = before.request.capacity not in (None, run.request.capacity)
+    return min(recent + 1, _MOST_RECOUNTS) if changed else max(recent - 1, 0)
 
 
 def is_hang(found: Finding) -> bool:

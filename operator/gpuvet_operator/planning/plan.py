@@ -27,7 +27,7 @@ from gpuvet_operator.planning.actions import (
     WriteReport,
 )
 from gpuvet_operator.planning.audit import audit, grace_ends
-from gpuvet_operator.planning.events import gate_event, node_events, taint_event
+from gpuvet_operator.planning.events import allocation_events, gate_event, node_events, taint_event
 from gpuvet_operator.planning.failure import note_failure
 from gpuvet_operator.planning.freshness import gives_up_waiting_at, keeps_off, refresh
 from gpuvet_operator.planning.job import Job
@@ -35,7 +35,7 @@ from gpuvet_operator.planning.marks import node_patch
 from gpuvet_operator.planning.outcome import NeedsLog
 from gpuvet_operator.planning.podspec import validator_pod
 from gpuvet_operator.planning.runs import follow_pod, is_spent, pod_deadlines
-from gpuvet_operator.planning.schedule import due, routine_run_at
+from gpuvet_operator.planning.schedule import due, recount_at, routine_run_at
 from gpuvet_operator.planning.workload_pod import workload_pod
 from gpuvet_operator.planning.workloads import awaited, follow_workloads, next_turn, workload_moments
 
@@ -61,6 +61,7 @@ def plan(job: Job, node: Node, pod: Pod | None, stored: Record | None, now: date
         actions.append(DeletePod(pod))
     if patch := node_patch(record, node, now):
         actions += [PatchNode(patch), *map(PostEvent, node_events(record, node, now))]
+    actions += map(PostEvent, allocation_events(record, before, node, now))
     if pod is None and (rank := due(record, node, request, spec, now)) is not None:
         alone = record.state.sandbox_failure is not None
         actions.append(StartPod(validator_pod(job, node.name, request, driver_only=alone), rank))
@@ -133,9 +134,10 @@ def _wake(job: Job, node: Node, pod: Pod | None, record: Record, now: datetime) 
     spec = job.validation.spec
     moments = [
         routine_run_at(record, spec),
+        recount_at(record),
         gives_up_waiting_at(record.state),
         gating.gate_opens_at(record, spec.taint),
-        *grace_ends(record.state, spec),
+        *grace_ends(record, node, spec),
         *workload_moments(record, node, pod, job),
         *(pod_deadlines(pod, job) if pod else ()),
     ]

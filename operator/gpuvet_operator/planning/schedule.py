@@ -1,6 +1,7 @@
 """When a node's next run is due, and who goes first."""
 
 import zlib
+from dataclasses import replace
 from datetime import datetime, timedelta
 from enum import IntEnum
 
@@ -17,6 +18,7 @@ FIRST_RETRY = timedelta(seconds=30)
 LONGEST_RETRY = timedelta(minutes=10)
 LONGEST_BUSY_RETRY = timedelta(minutes=30)  # a loaded fleet stays busy for days
 LONGEST_STARTUP_RETRY = timedelta(minutes=1)  # a new node idles until it has passed
+_PROMPT_RECOUNTS = 3  # a new node's plugin appears, and then restarts once: its count falls and returns
 _JITTER = 0.1
 
 
@@ -36,7 +38,9 @@ def due(record: Record, node: Node, request: Request, spec: Spec, now: datetime)
     if state.last_run is None or state.sandbox_failure or is_stale(record):
         return Rank.WAITING
     gated = node.has_taint(names.STARTUP_TAINT) and record.verdict is Verdict.UNKNOWN
-    if is_owed(record, request):
+    # A count that flaps must not start a run each time, so its change alone may have to wait.
+    waits = now < (recount_at(record) or now)
+    if is_owed(record, replace(request, capacity=state.last_run.request.capacity) if waits else request):
         return Rank.WAITING if gated else Rank.REQUESTED
     routine = routine_run_at(record, spec)
     if node.cordoned or (routine and now < routine):
@@ -61,6 +65,14 @@ def is_owed(record: Record, request: Request) -> bool:
     return request.has_new_token(answered) or (
         run.verdict is not Verdict.PASSED and request.template != answered.template
     )
+
+
+def recount_at(record: Record) -> datetime | None:
+    """Return the time before which a change in the GPUs on offer starts no run."""
+    excess = record.state.recounts - _PROMPT_RECOUNTS
+    if excess < 0 or record.measured_at is None:
+        return None
+    return record.measured_at + min(backoff(excess + 1), LONGEST_RETRY)
 
 
 def routine_run_at(record: Record, spec: Spec) -> datetime | None:

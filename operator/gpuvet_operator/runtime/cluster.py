@@ -9,6 +9,7 @@ from typing import Any
 from gpuvet.rules.labels import has_version_labels
 from gpuvet_operator import names
 from gpuvet_operator.model.config import Config
+from gpuvet_operator.model.dra import DraOffer, ResourceSlice, highest
 from gpuvet_operator.model.node import Node
 from gpuvet_operator.model.pod import Pod
 from gpuvet_operator.model.record import Record
@@ -36,6 +37,7 @@ class Cluster:
         self.pods = Store(Pod.from_json, self._pod_changed)
         self.validations = Store(Validation.from_json, self._validation_changed)
         self.runtime_classes: Store[bool] = Store(lambda _: True, self._runtime_class_changed)
+        self.slices = Store(ResourceSlice.from_json, self._slice_changed)  # SliceWatcher fills it, not kopf
         self.pod_resource = validator_pods(config.namespace)
         self.stores: dict[Resource, Store[Any]] = {
             RUNTIME_CLASSES: self.runtime_classes,
@@ -46,11 +48,23 @@ class Cluster:
         }
         self._sandbox_errors: dict[str, str] = {}  # by pod UID
         self._discovered: set[str] = set()  # nodes with feature discovery's labels
+        self._slices_known = False
+        self._dra_offers: dict[str, dict[str, DraOffer]] = {}  # by node, and then by slice
         self._owners: dict[str, tuple[str, bool]] = {}  # each node's validation, and whether it is tainted
         self._owned: Counter[tuple[str, bool]] = Counter()
 
     def job_for(self, node: str) -> Job | None:
         return self.jobs[self._owners[node][0]] if node in self._owners else None
+
+    def node_for(self, name: str) -> Node | None:
+        node, offers = self.nodes.items.get(name), self._dra_offers.get(name, {})
+        return replace(node, dra=highest(offers.values())) if node and self._slices_known else node
+
+    def set_slices_known(self, known: bool) -> None:
+        if known != self._slices_known:
+            self._slices_known = known
+            for name in self.nodes.items:
+                self.queue.add(name)
 
     def pod_for(self, node: str) -> Pod | None:
         pod = self.pods.items.get(names.pod_name(node))
@@ -120,6 +134,16 @@ class Cluster:
             self._sandbox_errors.pop(before.uid, None)
         if known := pod or before:
             self.queue.add(known.node)
+
+    def _slice_changed(self, name: str, before: ResourceSlice | None, after: ResourceSlice | None) -> None:
+        if before:
+            del self._dra_offers[before.node][name]
+            if not self._dra_offers[before.node]:
+                del self._dra_offers[before.node]
+            self.queue.add(before.node)
+        if after:
+            self._dra_offers.setdefault(after.node, {})[name] = after.offer
+            self.queue.add(after.node)
 
     def _validation_changed(self, _: str, before: Validation | None, after: Validation | None) -> None:
         only_status = before and after and replace(before, status=after.status) == after

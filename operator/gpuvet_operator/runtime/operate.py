@@ -19,6 +19,7 @@ from gpuvet_operator.runtime.pulse import Pulse
 from gpuvet_operator.runtime.reconcile import Reconciler
 from gpuvet_operator.runtime.resync import Resync
 from gpuvet_operator.runtime.server import application, serve
+from gpuvet_operator.runtime.slices import SliceWatcher
 from gpuvet_operator.runtime.status import keep_statuses
 from gpuvet_operator.runtime.throttle import Throttle
 from gpuvet_operator.runtime.watches import Tasks, watch_fleet, watch_pods
@@ -42,10 +43,12 @@ async def _until_one_ends(tasks: Tasks) -> None:
 async def _work(cluster: Cluster, api: Api, resync: Resync, pulse: Pulse) -> None:
     # The last leader's writes, such as taints that count against the budget, may not have arrived yet.
     await resync.everything()
+    slices = SliceWatcher(cluster, api)
+    await slices.load()
     clock = partial(datetime.now, UTC)
     reconciler = Reconciler(cluster, api, pulse, clock)
     workers = (cluster.queue.work(reconciler) for _ in range(_WORKERS))
-    await asyncio.gather(*workers, keep_statuses(cluster, api, pulse, clock))
+    await asyncio.gather(*workers, keep_statuses(cluster, api, pulse, clock), slices.for_ever())
 
 
 async def _lead(cluster: Cluster, api: Api, lease: Lease, resync: Resync, pulse: Pulse) -> None:

@@ -41,7 +41,7 @@ class Reconciler:
     async def _reconcile(self, name: str, pod: Pod | None) -> float | None:
         cluster, writer, now = self._cluster, self._writer, self._clock()
         node, job, stored = (
-            cluster.nodes.items.get(name),
+            cluster.node_for(name),
             cluster.job_for(name),
             cluster.reports.items.get(name),
         )

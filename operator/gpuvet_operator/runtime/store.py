@@ -38,6 +38,10 @@ class Store(Generic[T]):
         """Drop an item that the API server no longer has, unless a newer one has come meanwhile."""
         self.deleted({"metadata": {"name": name, "resourceVersion": version}})
 
+    def clear(self) -> None:
+        for name in list(self.items):
+            self.forget(name, self.version(name))
+
     async def resync(self, listing: AsyncIterator[Json]) -> None:
         """Match a full list. kopf never delivers deletions that happened while its watch was broken."""
         self._touched = set()

@@ -54,6 +54,24 @@
     by: [reason]
     summary: CUDA does not work on {{ $value }} nodes ({{ $labels.reason }})
 
+- alert: GpuNodeNotAllocatable
+  fires: Pods cannot get all of a node's GPUs (`GpuNotAllocatable`)
+  severity: warning
+  for: 0s  # the operator has already waited for a plugin that only restarts
+  record: gpuvet_not_allocatable
+  by: [node]
+  fault: |-
+    gpuvet_node_finding{reason="GpuNotAllocatable"}
+    unless on (cluster, instance, node) gpuvet_node_excused
+  summary: Pods cannot get all of the GPUs of {{ $labels.node }}
+  description: "For the counts and whether the GPUs compute, run: kubectl gpuvet why {{ $labels.node }}"
+  fleet:
+    alert: GpuFleetNotAllocatable
+    severity: warning
+    thresholds: {nodes: 5}
+    by: []
+    summary: Pods cannot get all of the GPUs of {{ $value }} nodes
+
 - alert: GpuNodeMislabelled
   fires: A node has a wrong or missing NVIDIA label
   severity: warning

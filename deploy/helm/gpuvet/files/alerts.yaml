@@ -107,6 +107,55 @@ groups:
       summary: CUDA does not work on {{ $labels.node }} ({{ $labels.reason }})
       description: 'For the cause and the fix, run: kubectl gpuvet why {{ $labels.node }}'
       runbook: docs/runbooks.md#gpunodevalidationfailed
+  - record: node:gpuvet_not_allocatable:max
+    expr: |-
+      max by (cluster, node) (
+        gpuvet_node_finding{reason="GpuNotAllocatable"}
+        unless on (cluster, instance, node) gpuvet_node_excused
+        unless on (cluster, instance) (
+          gpuvet_operator_leader
+          unless on (cluster, instance)
+          topk by (cluster) (1, gpuvet_operator_last_sync_timestamp_seconds + 120 * gpuvet_operator_leader)
+        )
+      )
+      or node:gpuvet_not_allocatable:max
+      unless on (cluster) gpuvet_build_info and on (cluster) present_over_time(gpuvet_build_info[1h])
+  - record: node:gpuvet_not_allocatable:since
+    expr: |-
+      node:gpuvet_not_allocatable:since and node:gpuvet_not_allocatable:max
+      or floor(node:gpuvet_not_allocatable:max * 0 + time())
+  - record: fleet:gpuvet_not_allocatable:count
+    expr: |-
+      count by (cluster) (node:gpuvet_not_allocatable:max)
+      and on (cluster) (
+        fleet:gpuvet_not_allocatable:count
+        or count by (cluster) (node:gpuvet_not_allocatable:max) >= 5
+        and on (cluster) (
+          (
+            time() - node:gpuvet_not_allocatable:since >= 0
+            or time() - ALERTS_FOR_STATE{alertname="GpuNodeNotAllocatable"} >= 0
+          )
+          unless on (cluster, node) ALERTS{alertname="GpuNodeNotAllocatable", alertstate="firing"}
+        )
+      )
+  - alert: GpuFleetNotAllocatable
+    expr: fleet:gpuvet_not_allocatable:count
+    labels:
+      severity: warning
+    annotations:
+      summary: Pods cannot get all of the GPUs of {{ $value }} nodes
+      description: 'For the nodes, run: kubectl gpuvet status. For the first of them, run: kubectl gpuvet why {{
+        with printf "bottomk(1, node:gpuvet_not_allocatable:since{cluster=%q})" $labels.cluster | query }}{{ first
+        . | label "node" }}{{ end }}'
+      runbook: docs/runbooks.md#gpufleetnotallocatable
+  - alert: GpuNodeNotAllocatable
+    expr: node:gpuvet_not_allocatable:max unless on (cluster) fleet:gpuvet_not_allocatable:count
+    labels:
+      severity: warning
+    annotations:
+      summary: Pods cannot get all of the GPUs of {{ $labels.node }}
+      description: 'For the counts and whether the GPUs compute, run: kubectl gpuvet why {{ $labels.node }}'
+      runbook: docs/runbooks.md#gpunodenotallocatable
   - record: node:gpuvet_mislabelled:max
     expr: |-
       max by (cluster, node, reason) (

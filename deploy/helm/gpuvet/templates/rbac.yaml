@@ -7,6 +7,8 @@
 - {apiGroups: [""], resources: [nodes], verbs: [patch]}
 {{- end }}
 - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list, watch]}
+# Which nodes offer their GPUs through DRA.
+- {apiGroups: [resource.k8s.io], resources: [resourceslices], verbs: [list, watch]}
 - {apiGroups: [gpuvet.dev], resources: [gpuvalidations], verbs: [list, watch]}
 - {apiGroups: [gpuvet.dev], resources: [gpuvalidations/status], verbs: [patch]}
 - {apiGroups: [gpuvet.dev], resources: [gpunodereports], verbs: [get, list, watch, create, patch, delete]}
