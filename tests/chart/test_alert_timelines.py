@@ -164,6 +164,11 @@ def test_busy_and_excused_nodes_and_a_dry_run_stay_quiet(tmp_path):
         line.has("node_verdict", node=n, verdict="Unknown", reason="GpuBusy")
         line.has("node_tainted", node=n, taint="gpuvet.dev/unvalidated")
         line.has("node_missed_intervals", node=n, validation="default", value=9)
+    for node in ("on demand", "gated"):
+        line.has("node_verdict", node=node, verdict="Unknown", reason="NotAllGpusTested")
+        line.has("node_missed_intervals", node=node, validation="default", value=9)
+    line.has("node_tainted", node="gated", taint="gpuvet.dev/unvalidated")
+    line.fires("GpuStartupGateStuck", 30, node="gated")
     line.has("node_missed_intervals", node="late", validation="default", value=2)
     line.has("validation_nodes_over_budget", validation="default", dry_run="true", value=27)
     line.has("validation_nodes_over_budget", validation="other", dry_run="false", value=0)

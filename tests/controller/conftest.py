@@ -6,6 +6,7 @@ from world import World
 
 from gpuvet.report import Report
 
+A100S, ON_DEMAND = {"model": "a100", "count": 2}, {"dra": True, "dynamic_mig": True, "toolkit": "1.18.2"}
 MACHINES = {
     "slow driver": ("hung-driver", {}),
     "refuses contexts": ("healthy", fault("cuDevicePrimaryCtxRetain", "return", code=46)),
@@ -17,6 +18,8 @@ MACHINES = {
     "GPU 5 crashes": ("healthy", fault("cuLaunchKernel", "segfault", gpu=5)),
     "all on vfio": ("no-driver", {"gpus": {"vfio": True}}),
     "one on vfio": ("healthy", {"gpus": {"count": 2, "at": {1: {"vfio": True}}}}),
+    "one empty MIG": ("healthy", {"gpus": A100S | {"at": {1: {"mig": 0}}}, "node": ON_DEMAND}),
+    "only empty MIG": ("healthy", {"gpus": A100S | {"mig": 0}, "node": ON_DEMAND}),
     "wrong through cupy": ("healthy", {"container": {"cupy": "wrong"}}),
 }
 
@@ -29,6 +32,8 @@ def measured(tmp_path_factory):
     def measured(name):
         base, overrides = MACHINES.get(name, (name, {}))
         machine = machine_in(tmp_path_factory.mktemp("measured"), base, **overrides)
+        if overrides.get("node") is ON_DEMAND:
+            return Report.from_json(check(machine, "--all-gpus", "--mig-on-demand"))
         if base != "hung-driver":
             return Report.from_json(check(machine))
         report = check(machine, "--timeout", "3")

@@ -179,10 +179,11 @@ def test_a_request_stops_a_workload_runs_the_node_first_and_then_the_workload(tr
     assert (turn(world.request()), turn(world.run(measured("healthy")))) == ("the node", "app")
 
 
-def test_on_busy_gpus_the_earlier_result_stands(trying, measured):
-    busy = outcome(Check.VECTORADD, Reason.GPU_BUSY)
+@pytest.mark.parametrize("reason", [Reason.GPU_BUSY, Reason.NOT_ALL_GPUS_TESTED])
+def test_with_no_gpu_to_test_the_earlier_result_stands(trying, measured, reason):
+    busy = outcome(Check.VECTORADD, reason)
     world = says(trying(), busy)
-    assert result(world) == ("unknown", "GpuBusy")
+    assert result(world) == ("unknown", reason)
     says(world.wait(seconds=30), PASS).run(measured("healthy"))
     assert (result(says(world, busy)), turn(world)) == (("true", None), None)
 

@@ -2,7 +2,7 @@
 
 import time
 
-from fleets import comes_to
+from fleets import comes_to, values
 from kube import eventually
 
 from gpuvet_lab.sim import load_profile
@@ -68,3 +68,18 @@ def test_an_absent_dra_api_offers_nothing_and_a_forbidden_one_leaves_it_open(fle
     timed("bare", "dra")
     operator.link.restore()
     timed("bare")
+
+
+def test_empty_mig_gpus_are_no_fault_only_where_instances_are_made_on_demand(fleet, kube):
+    one, both = {"model": "a100", "at": {1: {"mig": 0}}}, {"model": "a100", "mig": 0}
+    fleet.add_node("some", profile(one, dra=True, dynamic_mig=True, toolkit="1.18.2"))
+    fleet.add_node("none", profile(both, dra=True, dynamic_mig=True))
+    fleet.add_node("static", profile(one, dra=True))
+    fleet.add_node("vm-host", load_profile("no-driver", {"gpus": {"vfio": True}}))
+    fleet.install(values(startupGrace="0s"))
+    fleet.start_operator()
+    some = kube.wait_for_marks("some", "true")
+    assert (some["gpusTested"], some["gpusTotal"], reasons(kube, "some")) == (1, 2, ["MigNoInstances"])
+    kube.wait_for_marks("none", "unknown", "NotAllGpusTested")
+    kube.wait_for_marks("static", "false", "MigNoInstances")
+    kube.wait_for_marks("vm-host", "unknown", "NoGpuFound")

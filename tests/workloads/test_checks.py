@@ -57,6 +57,15 @@ def test_with_no_idle_gpu_no_step_runs_and_the_image_can_still_fail(container, b
     assert result.told == ["error CompatLibcudaMismatch", "error MissingPath"]
 
 
+def test_where_mig_instances_are_made_on_demand_a_gpu_with_none_is_passed_over(container):
+    some = container(gpus={"model": "a100", "count": 2, "at": {0: {"mig": 0}}})
+    result = some.validate("--mig-on-demand", steps=USE_ALL)
+    assert (result.headline, set(result.contexts)) == ("Passed", {1})
+    none = container(gpus={"model": "a100", "count": 2, "mig": 0})
+    assert none.validate("--mig-on-demand", steps=USE_ALL).headline == "Unknown: NotAllGpusTested"
+    assert none.validate().headline == "Unknown: ValidatorError"
+
+
 def test_a_model_whose_gpus_are_all_busy_leaves_the_verdict_open(container):
     result = container(gpus={"count": 2, "at": {1: {"model": "l4", **BUSY}}}).validate(steps=USE_ALL)
     assert (result.headline, result.contexts) == ("Unknown: GpuBusy", [0, 0])

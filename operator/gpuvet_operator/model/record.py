@@ -90,6 +90,7 @@ class State(Extensible):
     sandbox_failure: SandboxFailure | None = None
     proven_access: str | None = None  # the access settings with which this node has passed
     advertised: bool = False
+    mig_on_demand: bool | None = None  # as the node's ResourceSlices last showed
     unadvertised_since: datetime | None = None
     unallocatable_since: datetime | None = None
     recounts: int = 0  # recent runs that followed a change in the GPUs on offer

@@ -22,6 +22,7 @@ class Request(Extensible):
     capacity: str | None = None  # the GPUs that the node offers
     changes: int = 0  # steps of driver upgrades and MIG changes seen so far
     gpus: int | None = None  # how many the pod requests; None where it is given all
+    mig_on_demand: bool | None = None  # the node's DRA driver makes MIG instances as pods claim them
     # For a workload, `spec` is a digest of its settings and `labelled_driver` the driver that was measured.
     workload: str | None = None
     lookup: bool | None = None  # the pod only shows which digest the image's tag has now
@@ -35,11 +36,13 @@ class Request(Extensible):
     def still_holds(self, current: "Request") -> bool:
         """Say whether an answer to this request is still of use."""
         unchanged = (self.template, self.changes) == (current.template, current.changes)
+        unchanged = unchanged and self.mig_on_demand == current.mig_on_demand
         return unchanged and self.same_boot(current) and self.same_settings(current)
 
     def same_gpus(self, answered: "Request") -> bool:
         same_capacity = answered.capacity in (None, self.capacity)
-        return same_capacity and self.changes == answered.changes and self.same_mig(answered)
+        unchanged = (self.changes, self.mig_on_demand) == (answered.changes, answered.mig_on_demand)
+        return same_capacity and unchanged and self.same_mig(answered)
 
     def same_mig(self, answered: "Request") -> bool:
         return self.labelled_mig is None or self.labelled_mig == (answered.labelled_mig or "")

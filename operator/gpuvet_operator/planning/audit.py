@@ -29,8 +29,9 @@ def audit(record: Record, node: Node, request: Request, job: Job, now: datetime)
         )
         return _showing(record.with_state(advertised=False, **timers), measured, [])
     # After a change of MIG layout it is our own count that is out of date, until the run that follows.
-    # A pod that requested GPUs has not seen them all.
-    counted = request.same_mig(run.request) and not run.request.gpus and not keeps_off(record.state)
+    # A pod that requested GPUs has not seen them all, and CDI leaves out a MIG GPU with no instance.
+    saw_all = not (run.request.gpus or run.request.mig_on_demand)
+    counted = request.same_mig(run.request) and saw_all and not keeps_off(record.state)
     gpus = (record.gpus or ()) if counted else ()
     miscounted = expected_capacity(node.labels, gpus, node.gpu_capacity) is not None
     state = _follow_timers(record, node, job, miscounted, now)

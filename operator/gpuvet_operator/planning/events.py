@@ -10,8 +10,9 @@ from gpuvet_operator.model.node import Condition, Node
 from gpuvet_operator.model.record import Record
 from gpuvet_operator.names import Json
 from gpuvet_operator.planning.marks import conditions
+from gpuvet_operator.planning.schedule import NO_GPU_TO_TEST
 
-_QUIET_REASONS = ("GpuBusy", "Stale")
+_QUIET_REASONS = (*NO_GPU_TO_TEST, Reason.STALE)
 
 
 def node_events(record: Record, node: Node, now: datetime) -> list[Json]:

@@ -7,6 +7,7 @@ from gpuvet.facts import Facts
 from gpuvet.reasons import Reason, Verdict
 from gpuvet.report import Check, Report, finding
 from gpuvet.versions import numbers
+from gpuvet_operator.model.dra import DraOffer
 from gpuvet_operator.model.node import Node
 from gpuvet_operator.model.record import Change, Record, State
 
@@ -41,6 +42,14 @@ def refresh(record: Record, node: Node, now: datetime) -> Record:
         why = f"NVIDIA's labels now give driver {claim}, which is not the one last validated."
         return _withdraw(record, why)
     return record
+
+
+def follow_mig_mode(record: Record, node: Node) -> Record:
+    """Slices vanish while the kubelet or the DRA driver restarts, so their absence alone changes nothing."""
+    back_on_plugin = node.dra is DraOffer.NOTHING and node.advertises_gpus and not node.uses_dra
+    if not (node.dra.has_devices or back_on_plugin):
+        return record
+    return record.with_state(mig_on_demand=node.dra is DraOffer.MIG_ON_DEMAND or None)
 
 
 def is_stale(record: Record) -> bool:

@@ -60,6 +60,7 @@ class Job:
             spec_token=self.validation.spec.revalidate,
             capacity=node.capacity,
             changes=record.state.changes,
+            mig_on_demand=record.state.mig_on_demand,
             gpus=self._gpus_to_request(node, record),
         )
 

@@ -51,11 +51,13 @@ def conditions(record: Record, node: Node) -> list[Condition]:
 
 def _passed(record: Record) -> str:
     run, tested, total = record.state.last_run, record.gpus_tested or 0, record.gpus_total or 0
-    if run and run.request.gpus and tested < total:
+    if tested < total:
         return (
             f"Tested {tested} of the node's {total} GPUs, with a correct vectorAdd on this boot and driver."
         )
-    return "Every GPU has returned a correct vectorAdd on this boot and driver."
+    if not total and run and run.request.mig_on_demand:  # the counts were in a log that was out of reach
+        return "At least one GPU has returned a correct vectorAdd on this boot and driver."
+    return "Every GPU available to CUDA has returned a correct vectorAdd on this boot and driver."
 
 
 def _accuracy(record: Record, node: Node) -> Condition:

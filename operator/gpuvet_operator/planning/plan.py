@@ -29,7 +29,7 @@ from gpuvet_operator.planning.actions import (
 from gpuvet_operator.planning.audit import audit, grace_ends
 from gpuvet_operator.planning.events import allocation_events, gate_event, node_events, taint_event
 from gpuvet_operator.planning.failure import note_failure
-from gpuvet_operator.planning.freshness import gives_up_waiting_at, keeps_off, refresh
+from gpuvet_operator.planning.freshness import follow_mig_mode, gives_up_waiting_at, keeps_off, refresh
 from gpuvet_operator.planning.job import Job
 from gpuvet_operator.planning.marks import node_patch
 from gpuvet_operator.planning.outcome import NeedsLog
@@ -42,7 +42,7 @@ from gpuvet_operator.planning.workloads import awaited, follow_workloads, next_t
 
 def plan(job: Job, node: Node, pod: Pod | None, stored: Record | None, now: datetime) -> list[Action]:
     spec = job.validation.spec
-    before = refresh(_record_of(node, stored, job), node, now)
+    before = refresh(follow_mig_mode(_record_of(node, stored, job), node), node, now)
     followed = follow_pod(before, node, pod, job, now)
     if isinstance(followed, NeedsLog):
         return [ReadLog(followed.container)]
@@ -112,7 +112,8 @@ def _record_of(node: Node, stored: Record | None, job: Job) -> Record:
 
 def _is_worth_storing(record: Record) -> bool:
     state = record.state
-    return bool(record.verdict or state.sandbox_failure or state.gated_since or keeps_off(state))
+    remembered = state.sandbox_failure or state.gated_since or state.mig_on_demand
+    return bool(record.verdict or remembered or keeps_off(state))
 
 
 def _gate(job: Job, node: Node, record: Record, now: datetime) -> list[Action]:

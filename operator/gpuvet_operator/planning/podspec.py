@@ -26,7 +26,7 @@ _BACKSTOP_SECONDS = 30
 def validator_pod(job: Job, node: str, request: Request, *, driver_only: bool) -> Json:
     rungs = RUNGS[:1] if driver_only else RUNGS
     # A broken driver makes NVIDIA's runtime refuse a GPU container, so the driver rung asks for none.
-    containers = [container(job, rung, _command(job, rung)) for rung in rungs]
+    containers = [container(job, rung, _command(job, request, rung)) for rung in rungs]
     containers[1:] = [with_gpus(job, request, each) for each in containers[1:]]
     seconds = job.validation.spec.timeout.total_seconds()
     own = {"initContainers": containers, "containers": [container(job, "done", ["true"])]}  # a pod needs one
@@ -99,11 +99,19 @@ def probe_seconds(job: Job) -> float:
     return max(total * _PROBE_SHARE, min(_PROBE_FLOOR_SECONDS, total * _LARGEST_PROBE_SHARE))
 
 
-def _command(job: Job, rung: Check) -> list[str]:
+def probe_options(job: Job, request: Request) -> list[str]:
+    """What the validator's stages and the workload probe are both told."""
+    switches = {
+        "--include-busy": job.validation.spec.include_busy_gpus,
+        "--mig-on-demand": request.mig_on_demand,
+    }
+    return [f"--timeout={probe_seconds(job):g}", *filter(switches.get, switches)]
+
+
+def _command(job: Job, request: Request, rung: Check) -> list[str]:
     spec = job.validation.spec
     command = ["python3", "-m", "gpuvet.rung", rung, f"--facts={_SCRATCH}/facts.json"]
-    switches = {"--some-gpus": spec.gpu_access.requests, "--include-busy": spec.include_busy_gpus}
-    command += [f"--timeout={probe_seconds(job):g}", *filter(switches.get, switches)]
+    command += [*probe_options(job, request), *["--some-gpus"] * spec.gpu_access.requests]
     # A pod that is given only some GPUs cannot count the node's.
     required = {
         k: v for k, v in spec.requirements.items() if not (k == "minGpuCount" and spec.gpu_access.requests)

@@ -18,6 +18,8 @@ FIRST_RETRY = timedelta(seconds=30)
 LONGEST_RETRY = timedelta(minutes=10)
 LONGEST_BUSY_RETRY = timedelta(minutes=30)  # a loaded fleet stays busy for days
 LONGEST_STARTUP_RETRY = timedelta(minutes=1)  # a new node idles until it has passed
+# Nothing is wrong, but no GPU was there to test, and that can last for days.
+NO_GPU_TO_TEST = (Reason.GPU_BUSY, Reason.NOT_ALL_GPUS_TESTED)
 _PROMPT_RECOUNTS = 3  # a new node's plugin appears, and then restarts once: its count falls and returns
 _JITTER = 0.1
 
@@ -82,7 +84,7 @@ def routine_run_at(record: Record, spec: Spec) -> datetime | None:
     if not run.misses or record.hosts_vms:
         return at + spec.interval * (1 - jitter(run.pod_uid))
     ends = startup_ends(record.state, spec)
-    if record.reason is Reason.GPU_BUSY:
+    if record.reason in NO_GPU_TO_TEST:
         longest = LONGEST_BUSY_RETRY
     else:
         starting = run.verdict is Verdict.UNKNOWN and ends is not None and at < ends

@@ -8,7 +8,7 @@ from gpuvet_operator.model.request import Request
 from gpuvet_operator.model.workload import Volume, Workload
 from gpuvet_operator.names import Json
 from gpuvet_operator.planning.job import Job
-from gpuvet_operator.planning.podspec import container, pod, probe_seconds, with_gpus
+from gpuvet_operator.planning.podspec import container, pod, probe_options, with_gpus
 
 _RUNTIME, _PROBE_HOME, _SCRATCH = "/usr/share/gpuvet/portable", "/.gpuvet", "/.gpuvet-scratch"
 _SHM = "/dev/shm"
@@ -36,7 +36,7 @@ def workload_pod(job: Job, workload: Workload, node: str, request: Request) -> J
 
 
 def _container(job: Job, workload: Workload, request: Request, mounts: list[Json]) -> Json:
-    arguments = ["--lookup"] if request.lookup else _arguments(job, workload)
+    arguments = ["--lookup"] if request.lookup else _arguments(job, workload, request)
     made = container(job, WORKLOAD, [f"{_PROBE_HOME}/gpuvet", "-m", "workload", *arguments])
     # The image keeps its own environment, and a root that it can write to as it does in production.
     made["env"] = [entry for entry in made["env"] if entry["name"] == "NVIDIA_VISIBLE_DEVICES"]
@@ -60,7 +60,7 @@ def _container(job: Job, workload: Workload, request: Request, mounts: list[Json
     return made if request.lookup else with_gpus(job, request, made)
 
 
-def _arguments(job: Job, workload: Workload) -> list[str]:
+def _arguments(job: Job, workload: Workload, request: Request) -> list[str]:
     spec = job.validation.spec
     plan = {
         "inspect": workload.inspect,
@@ -74,7 +74,7 @@ def _arguments(job: Job, workload: Workload) -> list[str]:
     }
     # Kubernetes expands $(NAME) in a command unless the dollar is doubled.
     arguments = [f"--plan={json.dumps(plan)}".replace("$", "$$"), f"--scratch={_SCRATCH}"]
-    return [*arguments, f"--timeout={probe_seconds(job):g}", *["--include-busy"] * spec.include_busy_gpus]
+    return [*arguments, *probe_options(job, request)]
 
 
 def _storage(workload: Workload, request: Request) -> tuple[list[Json], list[Json]]:

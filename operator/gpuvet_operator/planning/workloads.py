@@ -19,7 +19,7 @@ from gpuvet_operator.planning.failure import tail
 from gpuvet_operator.planning.freshness import is_stale, keeps_off
 from gpuvet_operator.planning.job import Job
 from gpuvet_operator.planning.outcome import NeedsLog, output_of
-from gpuvet_operator.planning.schedule import Rank, backoff, is_open, is_owed, jitter
+from gpuvet_operator.planning.schedule import NO_GPU_TO_TEST, Rank, backoff, is_open, is_owed, jitter
 from gpuvet_operator.planning.workload_outcome import deadline, workload_outcome
 
 # These come from the GPU, the node or a volume, and can clear with the image as it is.
@@ -203,7 +203,7 @@ def _taken(
         else (before.state.last_run.misses if before and retried else 0) + 1
     )
     state = WorkloadState(LastRun(asked, pod.uid, report.verdict, misses), now)
-    if before and same_image and report.reason is Reason.GPU_BUSY and before.verdict is not Verdict.UNKNOWN:
+    if before and same_image and report.reason in NO_GPU_TO_TEST and before.verdict is not Verdict.UNKNOWN:
         return replace(before, state=state)  # as for the node, the earlier result from this boot stands
     output = "" if report.verdict is Verdict.PASSED else output_of(pod)
     if isinstance(output, NeedsLog):

@@ -190,6 +190,6 @@ def _judged_workload(node: str, result: WorkloadResult, terms: Terms) -> Answer:
         return Answer(node, known_verdict(result.verdict).lower(), lead.reason, lead.message, lead.fix)
     # A run that finds the GPUs busy puts its own request on the earlier result.
     if result.state.last_run.verdict is not Verdict.PASSED and not terms.allow_busy:
-        text = "The GPUs were busy, so the workload has only its earlier pass from this boot."
+        text = "No GPU was free to test, so the workload has only its earlier pass from this boot."
         return Answer(node, "unknown", Reason.GPU_BUSY, text, _BUSY_FIX)
     return Answer(node, "passed")

@@ -17,6 +17,7 @@ def main() -> int:
     )
     parser.add_argument("--timeout", type=float, default=60, help="seconds for each probe")
     parser.add_argument("--include-busy", action="store_true")
+    parser.add_argument("--mig-on-demand", action="store_true", help="a DRA driver makes MIG instances")
     args = parser.parse_args()
     if args.lookup:
         return 0
@@ -24,7 +25,13 @@ def main() -> int:
     from gpuvet.ladder import Options
     from gpuvet.workload.session import validate
 
-    options = Options(args.root, args.timeout, include_busy=args.include_busy, unasked=True)
+    options = Options(
+        args.root,
+        args.timeout,
+        include_busy=args.include_busy,
+        unasked=True,
+        mig_on_demand=args.mig_on_demand,
+    )
     return validate(args.plan, options, args.scratch, args.message)
 
 

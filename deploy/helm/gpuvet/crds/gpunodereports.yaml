@@ -52,7 +52,8 @@ spec:
                   type: string
                 verdict:
                   description: >-
-                    Passed: a kernel ran on every GPU, on this boot and driver. Failed: the node is at fault.
+                    Passed: a kernel ran on each GPU that gpusTested counts, on this boot and driver.
+                    Failed: the node is at fault.
                     Unknown: gpuvet could not tell. Absent while the first run is under way.
                   type: string
                   maxLength: 63

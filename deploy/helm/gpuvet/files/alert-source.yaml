@@ -91,7 +91,7 @@
     summary: "{{ $value }} nodes have wrong or missing NVIDIA labels ({{ $labels.reason }})"
 
 - alert: GpuNodeVerdictUnknown
-  fires: A node's verdict is `Unknown`, for any reason but `GpuBusy`
+  fires: A node's verdict is `Unknown`, for any reason but `GpuBusy` and `NotAllGpusTested`
   severity: warning
   for: 1h
   record: gpuvet_unknown
@@ -100,8 +100,8 @@
   fault: |-
     (
       gpuvet_node_verdict{verdict="Unknown", reason="Stale"}
-      or last_over_time(gpuvet_node_verdict{verdict="Unknown", reason!~"GpuBusy|Stale"}[30m])
-      and on (cluster, instance, node) gpuvet_node_verdict{verdict="Unknown", reason!="GpuBusy"}
+      or last_over_time(gpuvet_node_verdict{verdict="Unknown", reason!~"GpuBusy|NotAllGpusTested|Stale"}[30m])
+      and on (cluster, instance, node) gpuvet_node_verdict{verdict="Unknown", reason!~"GpuBusy|NotAllGpusTested"}
     )
     unless on (cluster, instance, node) gpuvet_node_excused
   summary: gpuvet cannot tell whether CUDA works on {{ $labels.node }} ({{ $labels.reason }})
@@ -123,7 +123,7 @@
   fault: |-
     gpuvet_node_missed_intervals >= ${intervals}
     unless on (cluster, instance, node) gpuvet_node_excused
-    unless on (cluster, instance, node) gpuvet_node_verdict{reason="GpuBusy"}
+    unless on (cluster, instance, node) gpuvet_node_verdict{reason=~"GpuBusy|NotAllGpusTested"}
   summary: No run has ended on {{ $labels.node }} for {{ $value }} intervals of {{ $labels.validation }}
   description: "For its last run, run: kubectl gpuvet why {{ $labels.node }}"
   fleet:
@@ -140,6 +140,7 @@
   record: gpuvet_gated
   by: [node]  # without the reason, a change of which would restart the wait
   # A busy node is let in as soon as a run finds it idle. A suspended one or a VM host never is.
+  # Nor is one with NotAllGpusTested: behind the taint, no pod comes to make a MIG instance.
   # A failure of the whole fleet has paged already.
   fault: |-
     gpuvet_node_tainted{taint="gpuvet.dev/unvalidated"}

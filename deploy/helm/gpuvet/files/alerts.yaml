@@ -211,8 +211,8 @@ groups:
       max by (cluster, node, reason) (
         (
           gpuvet_node_verdict{verdict="Unknown", reason="Stale"}
-          or last_over_time(gpuvet_node_verdict{verdict="Unknown", reason!~"GpuBusy|Stale"}[30m])
-          and on (cluster, instance, node) gpuvet_node_verdict{verdict="Unknown", reason!="GpuBusy"}
+          or last_over_time(gpuvet_node_verdict{verdict="Unknown", reason!~"GpuBusy|NotAllGpusTested|Stale"}[30m])
+          and on (cluster, instance, node) gpuvet_node_verdict{verdict="Unknown", reason!~"GpuBusy|NotAllGpusTested"}
         )
         unless on (cluster, instance, node) gpuvet_node_excused
         unless on (cluster, instance) (
@@ -265,7 +265,7 @@ groups:
       max by (cluster, node, validation) (
         gpuvet_node_missed_intervals >= 3
         unless on (cluster, instance, node) gpuvet_node_excused
-        unless on (cluster, instance, node) gpuvet_node_verdict{reason="GpuBusy"}
+        unless on (cluster, instance, node) gpuvet_node_verdict{reason=~"GpuBusy|NotAllGpusTested"}
         unless on (cluster, instance) (
           gpuvet_operator_leader
           unless on (cluster, instance)
