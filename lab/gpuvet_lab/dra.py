@@ -10,10 +10,13 @@ SLICES = "/apis/resource.k8s.io/v1/resourceslices"
 _DRIVER = "gpu.nvidia.com"
 
 
-def publish_slice(api: Api, node: str, profile: Profile) -> None:
-    """Make the node's slice match the profile; without DRA or a working GPU, it has none."""
+def dra_devices(profile: Profile) -> list[Json]:
     gpus = profile.working_gpus if profile.node.dra else []
-    devices = [each for gpu in gpus for each in _devices(gpu, profile)]
+    return [each for gpu in gpus for each in _devices(gpu, profile)]
+
+
+def publish_slice(api: Api, node: str, devices: list[Json]) -> None:
+    """Make the node's slice list these. With none, it has no slice."""
     if not devices:
         withdraw_slice(api, node)
         return

@@ -4,15 +4,16 @@ import json
 import re
 import shutil
 import socket
+import sys
 import tempfile
 import uuid
 from collections.abc import Sequence
 from pathlib import Path
 
 from gpuvet_lab import cgroups, node_config, pki, runtime, state
-from gpuvet_lab.api import Api, Json
+from gpuvet_lab.api import Api
 from gpuvet_lab.control_plane import API_URL
-from gpuvet_lab.dra import publish_slice, withdraw_slice
+from gpuvet_lab.dra import dra_devices, publish_slice, withdraw_slice
 from gpuvet_lab.process import SCRIPTS, SYSTEM_PATH, Arg, LabError, wait_for
 from gpuvet_lab.registry import Registry
 from gpuvet_lab.sandbox import Sandbox, joining
@@ -22,6 +23,7 @@ from gpuvet_lab.tools import cluster_program, debian_program
 # "system:node:" and the name must fit the 64 characters of a certificate's common name.
 NAME = re.compile(r"[a-z0-9]([-a-z0-9]{0,50}[a-z0-9])?")
 GPU = "nvidia.com/gpu"
+_PLUGIN = "device-plugin"
 
 
 def check_name(name: str) -> None:
@@ -162,9 +164,39 @@ class Node:
         record = self._home / "advertised.json"
         before = json.loads(record.read_text())["labels"] if record.exists() else {}
         labels = dict.fromkeys(before) | dict(profile.node_labels)
-        self._api.call("PATCH", f"{self._path}/status", {"metadata": {"labels": labels}} | _gpus(profile))
-        publish_slice(self._api, self.name, profile)
-        record.write_text(json.dumps({"labels": dict(profile.node_labels), "gpus": _gpus(profile)}))
+        self._api.call("PATCH", f"{self._path}/status", {"metadata": {"labels": labels}})
+        gpus = {
+            "capacity": profile.gpu_capacity,
+            "allocatable": min(profile.gpu_allocatable, profile.gpu_capacity),
+        }
+        offer = {"labels": dict(profile.node_labels), "gpus": gpus, "draDevices": dra_devices(profile)}
+        state.write(record, json.dumps(offer))
+        self._offer_gpus()
+
+    def _offer_gpus(self) -> None:
+        record = self._home / "advertised.json"
+        offer = json.loads(record.read_text())
+        gpus = offer["gpus"]
+        publish_slice(self._api, self.name, offer["draDevices"])
+        # Once a plugin has registered, the kubelet overwrites any patch of its resource.
+        if gpus["allocatable"] == gpus["capacity"] and not (self._home / f"logs/{_PLUGIN}.log").exists():
+            amount = {GPU: str(gpus["capacity"]) if gpus["capacity"] else None}
+            self._api.call("PATCH", f"{self._path}/status", {"status": dict.fromkeys(gpus, amount)})
+            return
+        if not self._runs_plugin:
+            self._sandbox.spawn(
+                _PLUGIN, sys.executable, "-I", Path(__file__).with_name("device_plugin.py"), record
+            )
+
+        def reported() -> bool:
+            status = self._api.get(self._path)["status"]
+            return all(status[key].get(GPU, "0") == str(count) for key, count in gpus.items())
+
+        self._sandbox.wait_for(f"the kubelet of {self.name} to report its GPUs", reported)
+
+    @property
+    def _runs_plugin(self) -> bool:
+        return (self._home / f"logs/{_PLUGIN}.pid").exists()
 
     def _new_boot_id(self) -> None:
         # Written in place, because the file is bind-mounted.
@@ -172,12 +204,13 @@ class Node:
 
     def reboot(self) -> None:
         self._sandbox.stop("kubelet")
+        if self._runs_plugin:
+            self._sandbox.stop(_PLUGIN)
         self._new_boot_id()
         self.start_kubelet()
         self.wait_until_ready()
-        # A kubelet that starts may zero the resources it does not manage, until their plugin is back.
-        gpus = json.loads((self._home / "advertised.json").read_text())["gpus"]
-        self._api.call("PATCH", f"{self._path}/status", gpus)
+        # A kubelet that starts deletes the node's slices, and may zero its GPUs until their plugin is back.
+        self._offer_gpus()
 
     def remove(self) -> None:
         """Undo as much of the node as exists."""
@@ -195,8 +228,3 @@ class Node:
         for pod in self._api.get(f"/api/v1/pods?fieldSelector=spec.nodeName%3D{self.name}")["items"]:
             path = "/api/v1/namespaces/{namespace}/pods/{name}".format_map(pod["metadata"])
             self._api.call("DELETE", f"{path}?gracePeriodSeconds=0")
-
-
-def _gpus(profile: Profile) -> Json:
-    counts = {"capacity": profile.gpu_capacity, "allocatable": profile.gpu_allocatable}
-    return {"status": {key: {GPU: str(n) if profile.gpu_capacity else None} for key, n in counts.items()}}

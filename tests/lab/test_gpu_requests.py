@@ -5,6 +5,7 @@ import json
 import pytest
 
 from gpuvet_lab.cluster import Lab
+from gpuvet_lab.dra import SLICES
 from gpuvet_lab.process import wait_for
 
 pytestmark = pytest.mark.lab
@@ -59,3 +60,21 @@ def test_each_container_gets_the_gpus_that_it_requests():
         assert seen(lab, "usual", [2, 0, 8]) == [[2, 2, 2], nothing, [8, 8, 8]]
         assert seen(lab, "gke", [1, 0, 3]) == [[1, None, 1], nothing, [3, None, 3]]
         assert "nvidia.com/" not in json.dumps(lab.api.get("/api/v1/nodes/gke")["metadata"]["labels"])
+
+
+def test_a_gpu_held_back_and_a_slice_outlast_the_kubelets_own_reports_and_a_reboot(tmp_path):
+    def offered(node):
+        status, slices = lab.api.get(f"/api/v1/nodes/{node}")["status"], lab.api.get(SLICES)["items"]
+        devices = sum(len(each["spec"]["devices"]) for each in slices if each["spec"]["nodeName"] == node)
+        return status["allocatable"].get("nvidia.com/gpu"), status["capacity"].get("nvidia.com/gpu"), devices
+
+    for name, node in {"short": {"gpu_allocatable": 7}, "dra": {"dra": True}}.items():
+        (tmp_path / f"{name}.yaml").write_text(json.dumps({"base": "healthy", "node": node}))
+    with Lab.start({name: tmp_path / f"{name}.yaml" for name in ("short", "dra")}) as lab:
+        assert seen(lab, "short", [2]) == [[2, 2, 2]]
+        for name, expected in {"short": ("7", "8", 0), "dra": (None, None, 8)}.items():
+            assert offered(name) == expected
+            lab.reboot(name)
+            assert offered(name) == expected
+        lab.set_profile("short", "healthy")
+        assert (offered("short"), offered("dra")) == (("8", "8", 0), (None, None, 8))

@@ -8,7 +8,7 @@ from http import HTTPStatus
 from pathlib import Path
 
 from gpuvet_lab.api import Api, ApiError, Json
-from gpuvet_lab.dra import publish_slice, withdraw_slice
+from gpuvet_lab.dra import dra_devices, publish_slice, withdraw_slice
 from gpuvet_lab.fleet import objects
 from gpuvet_lab.sim import Profile, load_profile
 
@@ -135,5 +135,5 @@ class SimulatedNode:
         self._published = objects.discovery(self.profile, self._published)
         self._api.call("PATCH", f"{self._path}/status?fieldManager=nfd-master", self._published)
         if self.profile.node.dra or self._uses_dra:
-            publish_slice(self._api, self.name, self.profile)
+            publish_slice(self._api, self.name, dra_devices(self.profile))
         self._uses_dra = self.profile.node.dra
