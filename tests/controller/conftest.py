@@ -19,6 +19,10 @@ MACHINES = {
     "all on vfio": ("no-driver", {"gpus": {"vfio": True}}),
     "one on vfio": ("healthy", {"gpus": {"count": 2, "at": {1: {"vfio": True}}}}),
     "one empty MIG": ("healthy", {"gpus": A100S | {"at": {1: {"mig": 0}}}, "node": ON_DEMAND}),
+    "one empty MIG, untold": (
+        "healthy",
+        {"gpus": A100S | {"at": {1: {"mig": 0}}}, "node": {"toolkit": "1.18.2"}},
+    ),
     "only empty MIG": ("healthy", {"gpus": A100S | {"mig": 0}, "node": ON_DEMAND}),
     "wrong through cupy": ("healthy", {"container": {"cupy": "wrong"}}),
 }
@@ -34,6 +38,8 @@ def measured(tmp_path_factory):
         machine = machine_in(tmp_path_factory.mktemp("measured"), base, **overrides)
         if overrides.get("node") is ON_DEMAND:
             return Report.from_json(check(machine, "--all-gpus", "--mig-on-demand"))
+        if name.endswith("untold"):
+            return Report.from_json(check(machine, "--all-gpus"))
         if base != "hung-driver":
             return Report.from_json(check(machine))
         report = check(machine, "--timeout", "3")

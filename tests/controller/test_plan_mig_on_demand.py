@@ -1,8 +1,9 @@
 """Nodes whose DRA driver makes MIG instances as pods claim them."""
 
 import pytest
-from world import World
+from world import START, World
 
+from gpuvet.codec import encode
 from gpuvet_operator.model.dra import DraOffer
 
 
@@ -66,3 +67,11 @@ def test_a_node_with_nothing_to_test_is_retried_ever_more_rarely_and_quietly(on_
         )
         on_demand.wait(seconds=pauses[-1])
     assert (pauses[-3:], on_demand.events) == ([960, 1800, 1800], [("Normal", "NotAllGpusTested")])
+
+
+@pytest.mark.parametrize(("dra", "label"), [(DraOffer.NOTHING, "unknown"), (DraOffer.DEVICES, "false")])
+def test_a_new_node_is_not_failed_for_an_empty_gpu_before_its_slices_are_there(measured, dra, label):
+    world = World()
+    world.dra, world.node["metadata"]["creationTimestamp"] = dra, encode(START)
+    world.deploy(dra_driver="true").run(measured("one empty MIG, untold"), "libcuda")
+    assert world.marks == (label, "GpuCountMismatch")

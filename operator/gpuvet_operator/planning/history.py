@@ -70,7 +70,7 @@ def conclude(record: Record, run: Run, node: Node, spec: Spec) -> Record:
     if state.proven_access != request.access:
         report = _excuse(report, _access_reasons(report, node), _ACCESS_HINT)
     if (ends := startup_ends(state, spec)) and run.at < ends:
-        report = _excuse(report, _STARTUP_REASONS, _STARTUP_HINT)
+        report = _excuse(report, _startup_reasons(run, node), _STARTUP_HINT)
     record = record.showing(report).with_facts(report.facts).with_state(gpu_results=known, seen_boot=None)
     if report.verdict is Verdict.PASSED:
         record = record.with_state(
@@ -129,6 +129,12 @@ def _excuse_vm_host(report: Report, node: Node) -> Report:
         return report
     excused = replace(found, severity=Severity.WARNING, fix=_VM_HOST_FIX + found.fix)
     return Report(Verdict.UNKNOWN, (excused,), report.facts)
+
+
+def _startup_reasons(run: Run, node: Node) -> tuple[Reason, ...]:
+    # CDI leaves out a MIG GPU with no instance, and only the slices will say whether that is intended.
+    awaits_slices = node.deploys("dra-driver") and not (node.dra.has_devices or run.request.mig_on_demand)
+    return (*_STARTUP_REASONS, Reason.GPU_COUNT_MISMATCH) if awaits_slices else _STARTUP_REASONS
 
 
 def _access_reasons(report: Report, node: Node) -> tuple[Reason, ...]:
