@@ -20,9 +20,9 @@ SLOW_MS = 3000
 
 DRIVER_TIME = """
 import contextlib, time
-from gpuvet.facts import Target
-from gpuvet.probes.driver_sum import driver_sum
-from gpuvet.probes.vectors import Vectors
+from gpuvet.model.facts import Target
+from gpuvet.collect.host.driver_sum import driver_sum
+from gpuvet.collect.host.vectors import Vectors
 spent = 0.0
 @contextlib.contextmanager
 def watch(call):

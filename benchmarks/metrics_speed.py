@@ -12,21 +12,21 @@ from datetime import UTC, datetime
 
 from aiohttp.test_utils import TestClient, TestServer
 
-from gpuvet.facts import Model
-from gpuvet.reasons import Reason, Verdict
-from gpuvet.report import Check, finding
+from gpuvet.model.facts import Model
+from gpuvet.model.reasons import Reason, Verdict
+from gpuvet.model.report import Check, finding
 from gpuvet_lab.fleet.objects import registration
-from gpuvet_operator.model.config import Config
-from gpuvet_operator.model.node import Node
-from gpuvet_operator.model.record import LastRun, Record, State, WorkloadResult, WorkloadState
-from gpuvet_operator.model.validation import Validation
-from gpuvet_operator.planning.fleet import fleets
-from gpuvet_operator.planning.job import Job
-from gpuvet_operator.planning.marks import labels
-from gpuvet_operator.planning.workloads import request_for
-from gpuvet_operator.runtime.metrics import FleetCollector
-from gpuvet_operator.runtime.pulse import Pulse
-from gpuvet_operator.runtime.server import application
+from gpuvet_operator.api.config import Config
+from gpuvet_operator.api.node import Node
+from gpuvet_operator.api.record import LastRun, Record, State, WorkloadResult, WorkloadState
+from gpuvet_operator.api.validation import Validation
+from gpuvet_operator.controller.metrics import FleetCollector
+from gpuvet_operator.controller.server import application
+from gpuvet_operator.controller.stall_detector import StallDetector
+from gpuvet_operator.fleet.ownership import fleets
+from gpuvet_operator.nodes.labels_and_conditions import labels
+from gpuvet_operator.pods.job import Job
+from gpuvet_operator.workloads.runs import request_for
 
 NODES, SCRAPES, TARGET_SECONDS = 5000, 7, 1
 CASES = [(0, Verdict.PASSED), (4, Verdict.PASSED), (4, Verdict.FAILED)]
@@ -72,7 +72,9 @@ async def scrape(workloads: int, verdict: Verdict) -> tuple[float, float, int]:
     job = job_with(workloads)
     made = [validated(job, f"ip-10-0-{n >> 8}-{n & 255}.ec2.internal", verdict) for n in range(NODES)]
     nodes, records = [node for node, _ in made], {node.name: record for node, record in made}
-    app = application([FleetCollector(lambda: fleets([job], nodes, records)).text], lambda: True, Pulse())
+    app = application(
+        [FleetCollector(lambda: fleets([job], nodes, records)).text], lambda: True, StallDetector()
+    )
     times = []
     async with TestClient(TestServer(app)) as client:
         for _ in range(SCRAPES):

@@ -19,8 +19,8 @@ TARGET = 1.3
 BARE = "bare pod, 4 containers running true"
 # Each case's changes to the 8-GPU profile, and the label gpuvet.dev/reason that it must get.
 CASES: dict[str, tuple[dict[str, Any], str | None]] = {
-    "failing at the libcuda rung": ({"container": {"cupy": "absent", "stub": "both"}}, "StubLibcuda"),
-    "failing at the last rung": (
+    "failing at the libcuda stage": ({"container": {"cupy": "absent", "stub": "both"}}, "StubLibcuda"),
+    "failing at the last stage": (
         {"container": {"cupy": "absent"}, "gpus": {"at": {5: {"wrong_element": 7}}}},
         "WrongResult",
     ),

@@ -7,7 +7,7 @@ of single nodes are read at one instant, and their tables are capped.
 import json
 from typing import Any
 
-from gpuvet_operator.runtime.metrics import FLEET_METRICS
+from gpuvet_operator.controller.metrics import FLEET_METRICS
 
 Json = dict[str, Any]
 

@@ -8,7 +8,7 @@ import yaml
 
 from gpuvet_lab.cache import REPO
 from gpuvet_lab.cluster import CHART
-from gpuvet_operator.runtime.metrics import FLEET_METRICS, OPERATOR_METRICS
+from gpuvet_operator.controller.metrics import FLEET_METRICS, OPERATOR_METRICS
 
 
 def code(words: Iterable[str]) -> str:

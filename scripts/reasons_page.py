@@ -1,11 +1,11 @@
 """Prints docs/reasons.md from the catalogue."""
 
-from gpuvet.reasons import CATALOGUE, Verdict
+from gpuvet.model.reasons import Layer, Reason, Verdict
 
 INTRODUCTION = """\
 # Reasons
 
-<!-- Made by `make docs` from validator/gpuvet/reasons.py. -->
+<!-- Made by `make docs` from validator/gpuvet/model/reasons.py. -->
 
 Every finding has one of these reasons. The finding's own fix is often more exact than the one here.
 [Verdicts](verdicts.md) says when a reason counts for less than it does below.
@@ -15,11 +15,12 @@ EFFECTS = {Verdict.FAILED: "Fails", Verdict.UNKNOWN: "No verdict", Verdict.PASSE
 
 def page() -> str:
     lines = [INTRODUCTION]
-    for layer in dict.fromkeys(entry.layer for entry in CATALOGUE.values()):
-        lines += [f"## {layer}", "", "| Reason | Effect | Meaning | Fix |", "|---|---|---|---|"]
+    for layer in Layer:
+        lines += [f"## {layer}", "", "| Reason | Effect | Blame | Meaning | Fix |", "|---|---|---|---|---|"]
         lines += [
-            f"| `{reason}` | {EFFECTS[entry.verdict]} | {entry.meaning} | {entry.fix} |"
-            for reason, entry in CATALOGUE.items()
+            f"| `{entry.name}` | {EFFECTS[entry.verdict]} | {entry.blame} "
+            f"| {entry.description} | {entry.fix} |"
+            for entry in (reason.entry for reason in Reason)
             if entry.layer == layer
         ]
         lines.append("")

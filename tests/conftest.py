@@ -12,8 +12,9 @@ ON_THE_HOST = ("gpu", "cluster", "lab")
 # These send signals, mount, trace or unpack bombs, so root never runs them unconfined unless it asks to.
 # Nor does it run those marked `nvidia`: NVIDIA's libraries make device nodes and load modules.
 RISKY = (
-    *("running", "workloads", "portable", "validator/test_isolate.py", "lab/test_confinement.py"),
-    *("inspection/test_hostile.py", "inspection/test_fuzz.py"),
+    *("portable", "lab/test_confinement.py", "validator/pod/workload", "validator/collect/process"),
+    *("validator/collect/host/test_isolate.py", "validator/collect/files/test_hostile.py"),
+    "validator/collect/files/test_fuzz.py",
 )
 REFUSAL = pytest.StashKey[str]()
 

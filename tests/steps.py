@@ -1,8 +1,8 @@
 """Runs a command through the supervisor and its diagnosis, with no command line around them."""
 
-from gpuvet.running.ending import Command
-from gpuvet.running.step import NOTHING_MEASURED, judged
-from gpuvet.running.supervise import execute
+from gpuvet.collect.process.step import NOTHING_MEASURED, judged
+from gpuvet.collect.process.supervise import execute
+from gpuvet.model.process import Command
 
 
 def run_step(argv, *, timeout=None, env=None):

@@ -7,23 +7,23 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from gpuvet.codec import encode
-from gpuvet.facts import Facts
-from gpuvet.message import log_line, termination_message
+from gpuvet.model.codec import encode
+from gpuvet.model.facts import Facts
+from gpuvet.model.termination import log_line, termination_message
 from gpuvet.rules import judge
-from gpuvet_operator.model.config import Config
-from gpuvet_operator.model.dra import DraOffer
-from gpuvet_operator.model.node import Node
-from gpuvet_operator.model.pod import Pod
-from gpuvet_operator.model.record import Record
-from gpuvet_operator.model.validation import Validation, selecting
-from gpuvet_operator.planning import actions as p
-from gpuvet_operator.planning.job import Job
-from gpuvet_operator.planning.plan import leave, plan
+from gpuvet_operator.api.config import Config
+from gpuvet_operator.api.dra import DraOffer
+from gpuvet_operator.api.node import Node
+from gpuvet_operator.api.pod import Pod
+from gpuvet_operator.api.record import Record
+from gpuvet_operator.api.validation import Validation, selecting
+from gpuvet_operator.nodes import actions as p
+from gpuvet_operator.nodes.plan import leave, plan
+from gpuvet_operator.pods.job import Job
 
 START = datetime(2030, 1, 1, tzinfo=UTC)
 CONFIG = Config(namespace="gpuvet", image="gpuvet:1")
-RUNGS = ["driver", "libcuda", "vectoradd"]
+STAGES = ["driver", "libcuda", "vectoradd"]
 
 
 def node_json(name="gpu-1", labels=None, **status):
@@ -178,24 +178,24 @@ class World:
         return self.settle()
 
     def set_states(self, states, **status):
-        listed = [{"name": name, "state": state} for name, state in zip(RUNGS, states, strict=False)]
+        listed = [{"name": name, "state": state} for name, state in zip(STAGES, states, strict=False)]
         self.pod["status"] = {"initContainerStatuses": listed, "podIP": "10.0.0.2", **status}
 
-    def end_pod(self, report, rung="vectoradd"):
-        """Do the kubelet's part: the rungs below `rung` passed, and `rung` left this report."""
-        below = [passed_rung(report)] * RUNGS.index(rung)
+    def end_pod(self, report, stage="vectoradd"):
+        """Do the kubelet's part: the stages below `stage` passed, and `stage` left this report."""
+        below = [passed_stage(report)] * STAGES.index(stage)
         failed = report.reason is not None
         self.set_states(
             [*below, ended(int(failed), termination_message(report))],
             phase="Failed" if failed else "Succeeded",
         )
-        self.logs = {rung: log_line(report) + "\n"}
+        self.logs = {stage: log_line(report) + "\n"}
 
-    def run(self, report, rung="vectoradd"):
+    def run(self, report, stage="vectoradd"):
         """Ask for a run if none is under way, and end it with this report."""
         if self.settle().pod is None:
             self.request()
-        self.end_pod(report, rung)
+        self.end_pod(report, stage)
         return self.settle()
 
 
@@ -203,5 +203,5 @@ def ended(code, message="", reason="Error"):
     return {"terminated": {"exitCode": code, "message": message, "reason": reason if code else "Completed"}}
 
 
-def passed_rung(report):
+def passed_stage(report):
     return ended(0, termination_message(judge(Facts(kernel=report.facts.kernel))))

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from rich.console import Console
 
-from gpuvet.render import print_findings
-from gpuvet.report import Finding
+from gpuvet.cli.render import print_findings
+from gpuvet.model.report import Finding
 from gpuvet_lab.cache import step
 from gpuvet_lab.cluster import DEMO_NODES, Lab, why_unavailable
 from gpuvet_lab.process import LabError, wait_for

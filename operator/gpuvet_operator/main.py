@@ -28,8 +28,8 @@ def main() -> None:
         from kubernetes.aio.config import ConfigException
         from pydantic import ValidationError
 
-        from gpuvet_operator.model.config import Config
-        from gpuvet_operator.runtime.operate import operate
+        from gpuvet_operator.api.config import Config
+        from gpuvet_operator.controller.operate import operate
     except ModuleNotFoundError as error:
         parser.error(
             f"{error.name} is missing. Install gpuvet with its extra: pip install 'gpuvet[operator]'"

@@ -6,11 +6,11 @@ import pytest
 import yaml
 from world import World
 
-from gpuvet.codec import encode
-from gpuvet.requirements import Requirements
+from gpuvet.model.codec import encode
+from gpuvet.model.requirements import Requirements
 from gpuvet_lab import tools
-from gpuvet_operator.model.config import Config
-from gpuvet_operator.model.validation import Spec
+from gpuvet_operator.api.config import Config
+from gpuvet_operator.api.validation import Spec
 
 REPO = Path(__file__).parents[2]
 CHART = REPO / "deploy/helm/gpuvet"

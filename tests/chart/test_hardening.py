@@ -10,7 +10,7 @@ from world import World
 
 from gpuvet_lab import tools
 from gpuvet_lab.cluster import CHART
-from gpuvet_operator import names
+from gpuvet_operator.api import names
 
 HARDENED = {"admissionPolicy": {"enabled": True}, "networkPolicy": {"enabled": True}}
 

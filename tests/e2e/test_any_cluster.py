@@ -5,7 +5,7 @@ import json
 import pytest
 from kube import NAMESPACE, eventually
 
-from gpuvet_operator.model.node import Node
+from gpuvet_operator.api.node import Node
 
 pytestmark = pytest.mark.cluster
 

@@ -76,7 +76,7 @@ def test_the_loaders_choice_is_explained(kube, node, path, through):
     assert (finding["evidence"]["path"], finding["evidence"]["foundThrough"]) == (path, through)
 
 
-def test_pods_really_ran_stopped_at_the_broken_rung_and_are_removed(kube):
+def test_pods_really_ran_stopped_at_the_broken_stage_and_are_removed(kube):
     def exit_codes(node):
         uid = kube.report(node)["state"]["lastRun"]["podUid"]
         eventually(f"{node}'s pod to go", lambda: uid not in [pod["metadata"]["uid"] for pod in kube.pods()])

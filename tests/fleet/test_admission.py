@@ -9,9 +9,9 @@ from kube import NAMESPACE, eventually
 from kubernetes import client, config
 from world import World
 
-from gpuvet_operator.model.node import Node
-from gpuvet_operator.model.record import Record
-from gpuvet_operator.planning.workload_pod import workload_pod
+from gpuvet_operator.api.node import Node
+from gpuvet_operator.api.record import Record
+from gpuvet_operator.workloads.podspec import workload_pod
 
 pytestmark = pytest.mark.lab
 

@@ -13,10 +13,10 @@ PODS = f"/api/v1/namespaces/{NAMESPACE}/pods"
 
 
 def start_pod(fleet, name, node, gpus=0):
-    """Make a pod of one rung, so that the kubelets are tested with no operator. Return a look at it."""
-    rung = {"name": "driver", "image": "x", "command": ["python3", "-m", "gpuvet.rung", "driver"]}
+    """Make a pod of one stage, so that the kubelets are tested with no operator. Return a look at it."""
+    stage = {"name": "driver", "image": "x", "command": ["python3", "-m", "gpuvet.pod.stage", "driver"]}
     done = {"name": "done", "image": "x", "resources": {"limits": {"nvidia.com/gpu": gpus}}}
-    spec = {"nodeName": node, "restartPolicy": "Never", "initContainers": [rung], "containers": [done]}
+    spec = {"nodeName": node, "restartPolicy": "Never", "initContainers": [stage], "containers": [done]}
     fleet.api.call("POST", "/api/v1/namespaces/default/pods", {"metadata": {"name": name}, "spec": spec})
     return lambda: fleet.api.get(f"/api/v1/namespaces/default/pods/{name}")
 
@@ -25,7 +25,7 @@ def reaches(fleet, pod, state):
     def look():
         return (pod()["status"].get("initContainerStatuses") or [{}])[0].get("state", {}).get(state)
 
-    fleet.wait_for(f"the rung to be {state}", look, 30)
+    fleet.wait_for(f"the stage to be {state}", look, 30)
     return look()
 
 
@@ -49,7 +49,7 @@ def test_nodes_are_realistic_and_can_be_changed(fleet):
     assert node.get()["metadata"]["uid"] != first["metadata"]["uid"]
 
 
-def test_a_pod_waits_for_its_image_is_held_and_ends_with_the_real_rungs_words(fleet):
+def test_a_pod_waits_for_its_image_is_held_and_ends_with_the_real_stages_words(fleet):
     node = fleet.add_node("a")
     node.fail_pulls()
     node.hold()

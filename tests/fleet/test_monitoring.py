@@ -15,9 +15,9 @@ from fleets import GATE, taint, values
 from kube import eventually
 from world import ended
 
-from gpuvet.message import termination_message
-from gpuvet.reasons import Reason, Verdict
-from gpuvet.report import Check, Report, finding
+from gpuvet.model.reasons import Reason, Verdict
+from gpuvet.model.report import Check, Report, finding
+from gpuvet.model.termination import termination_message
 from gpuvet_lab import state, tools
 from gpuvet_lab.cluster import CHART
 from gpuvet_lab.process import run

@@ -13,16 +13,16 @@ import pytest
 import yaml
 from click.testing import CliRunner
 from fleets import FAILED, comes_to, taint, taints, traces
-from inspection.forge import elf, fatbin, write
+from forge import elf, fatbin, write
 from kube import NAMESPACE, eventually
 from world import CONFIG, node_json
 
 from gpuvet_lab.sim import load_profile
+from gpuvet_operator.controller import status
+from gpuvet_operator.controller.cluster import Cluster
+from gpuvet_operator.controller.stall_detector import StallDetector
+from gpuvet_operator.kube.client import VALIDATIONS, Api
 from gpuvet_operator.plugin.cli import plugin
-from gpuvet_operator.runtime import status
-from gpuvet_operator.runtime.api import VALIDATIONS, Api
-from gpuvet_operator.runtime.cluster import Cluster
-from gpuvet_operator.runtime.pulse import Pulse
 
 pytestmark = pytest.mark.lab
 
@@ -155,7 +155,7 @@ def test_a_status_never_outlives_the_request_that_it_was_counted_for(fleet, kube
         api, cluster, node = await Api.connect(str(fleet.kubeconfig)), Cluster(CONFIG), node_json()
         cluster.validations.put(fleet.api.get(VALIDATIONS.path("default")))
         cluster.nodes.put(node | {"metadata": node["metadata"] | {"resourceVersion": "1"}})
-        keep = partial(status.keep_statuses, cluster, api, Pulse(), partial(datetime.now, UTC))
+        keep = partial(status.keep_statuses, cluster, api, StallDetector(), partial(datetime.now, UTC))
         until = partial(asyncio.to_thread, eventually, timeout=30)
 
         def ready():

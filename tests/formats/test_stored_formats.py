@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from gpuvet.report import Report
-from gpuvet_operator.model.record import Record
-from gpuvet_operator.model.validation import Validation
+from gpuvet.model.report import Report
+from gpuvet_operator.api.record import Record
+from gpuvet_operator.api.validation import Validation
 
 
 def samples(pattern):

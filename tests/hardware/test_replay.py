@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from machines import fault, machine_in
 
-from gpuvet.recording.model import Recording
+from gpuvet.collect.host.recording.model import Recording
 from gpuvet_lab.hardware.replay import replay
 from gpuvet_lab.hardware.review import simulator_differences, wrong_predictions, wrong_verdicts
 

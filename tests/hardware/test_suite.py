@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from machines import fault
 
-from gpuvet.recording.model import Recording
+from gpuvet.collect.host.recording.model import Recording
 from gpuvet_lab.hardware.archive import build_archive
 from gpuvet_lab.hardware.rehearsal import REHEARSAL, open_machine, rehearse
 from gpuvet_lab.hardware.review import simulator_differences, wrong_predictions, wrong_verdicts

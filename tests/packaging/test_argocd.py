@@ -9,12 +9,12 @@ import yaml
 from machines import check, machine_in
 from world import START, World, node_json, validation_json
 
-from gpuvet.report import Report
+from gpuvet.model.report import Report
 from gpuvet_lab import tools
 from gpuvet_lab.cluster import CHART
-from gpuvet_operator.model.node import Node
-from gpuvet_operator.planning.fleet import fleets
-from gpuvet_operator.planning.summary import validation_status
+from gpuvet_operator.api.node import Node
+from gpuvet_operator.fleet.ownership import fleets
+from gpuvet_operator.fleet.summary import validation_status
 
 EXAMPLES = Path(__file__).parents[2] / "deploy/examples"
 # Argo CD opens no string or math library for a user's script.

@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from gpuvet.codes import Cuda
+from gpuvet.nvidia.codes import Cuda
 from gpuvet_lab.cache import REPO
 from gpuvet_lab.image import run_in_full_image
 

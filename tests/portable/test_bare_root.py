@@ -154,7 +154,7 @@ def test_a_copy_of_the_folder_runs_modules_with_nothing_writable(contained, on):
     options = on("healthy", gpus={"count": 1})
     files = ("--facts=/dev/null", "--message=/dev/null", "--root=/machine/root")
     done = contained(
-        "/opt/copy/gpuvet", "-m", "rung", "driver", *files, env=CLUTTERED, mounts=options["mounts"][1:]
+        "/opt/copy/gpuvet", "-m", "stage", "driver", *files, env=CLUTTERED, mounts=options["mounts"][1:]
     )
     assert (done.returncode, json.loads(done.stdout)["facts"]["driverVersion"]) == (0, "580.95.05")
 

@@ -11,7 +11,7 @@ from http import HTTPStatus
 from gpuvet_lab.api import Api, ApiError, Json
 from gpuvet_lab.fleet import objects, statuses
 from gpuvet_lab.fleet.node import SeenPod, SimulatedNode
-from gpuvet_lab.fleet.rungs import Exit, Exits, Recordings, is_validator
+from gpuvet_lab.fleet.stages import Exit, Exits, Recordings, is_validator
 from gpuvet_lab.oci import requested_gpus
 from gpuvet_lab.process import LabError
 

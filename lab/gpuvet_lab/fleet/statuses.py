@@ -2,7 +2,7 @@
 
 from gpuvet_lab.api import Json
 from gpuvet_lab.fleet.objects import KUBELET_IP, now
-from gpuvet_lab.fleet.rungs import Exit, Exits
+from gpuvet_lab.fleet.stages import Exit, Exits
 
 _POD_IP = "10.244.0.2"
 _WAITING = {"waiting": {"reason": "PodInitializing"}}

@@ -10,9 +10,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from gpuvet.codec import decode
-from gpuvet.facts import Facts, Gpu, LibraryKind
-from gpuvet.recording.model import DLOPEN, Call, ProbeRecord, Recording, Run
+from gpuvet.collect.host.recording.model import DLOPEN, Call, ProbeRecord, Recording, Run
+from gpuvet.model.codec import decode
+from gpuvet.model.facts import Facts, Gpu, LibraryKind
 from gpuvet_lab.hardware.suite import recorder
 from gpuvet_lab.hardware.suite.predictions import RUNTIME_PREFIX, ending_of
 from gpuvet_lab.sim import Machine, load_profile, materialize

@@ -9,16 +9,16 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from gpuvet.facts import Facts, Nvml, Sum, Trouble
-from gpuvet.probes import isolate
-from gpuvet.probes.driver_sum import driver_sum
-from gpuvet.probes.isolate import Probe, Watch
-from gpuvet.probes.libcuda import initialise
-from gpuvet.probes.nvml import read_nvml
-from gpuvet.probes.vectors import Vectors
-from gpuvet.recording import values
-from gpuvet.recording.model import DLOPEN, Call, Run
-from gpuvet.report import Report
+from gpuvet.collect.host import isolate
+from gpuvet.collect.host.driver_sum import driver_sum
+from gpuvet.collect.host.isolate import Probe, Watch
+from gpuvet.collect.host.libcuda import initialise
+from gpuvet.collect.host.nvml import read_nvml
+from gpuvet.collect.host.recording import values
+from gpuvet.collect.host.recording.model import DLOPEN, Call, Run
+from gpuvet.collect.host.vectors import Vectors
+from gpuvet.model.facts import Facts, Nvml, ProbeFailure, Sum
+from gpuvet.model.report import Report
 from gpuvet.rules import judge
 
 T = TypeVar("T")
@@ -90,7 +90,7 @@ def _again(run: Run, job: Callable[[Watch], T], recorded: T, subject: str | None
     """Return what a probe now finds. One that hung, crashed or did not run keeps its recorded result."""
     name = getattr(job, "func", job).__name__
     record = next((p for p in run.probes if (p.name, p.subject) == (name, subject)), None)
-    if record is None or record.trouble:
+    if record is None or record.failure:
         return recorded
 
     def played(watch: Watch) -> T:
@@ -99,7 +99,7 @@ def _again(run: Run, job: Callable[[Watch], T], recorded: T, subject: str | None
 
     probe = Probe(played)  # in a child, since probes set variables and pynvml keeps its library
     isolate.run([probe], _SECONDS)
-    if isinstance(probe.result, Trouble):
+    if isinstance(probe.result, ProbeFailure):
         raise ValueError(f"{name} cannot read the answers of step {run.step}: {probe.result.detail}")
     return probe.result
 

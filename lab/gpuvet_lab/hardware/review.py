@@ -4,9 +4,9 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from gpuvet.inspection import judge, machine_of, read_inputs
-from gpuvet.machine import Card
-from gpuvet.recording.model import Recording
+from gpuvet.collect.files import judge, machine_of, read_inputs
+from gpuvet.collect.host.recording.model import Recording
+from gpuvet.model.machine import Card
 from gpuvet_lab.hardware.comparison import call_differences, machine_facts, program_differences
 from gpuvet_lab.hardware.programs import programs
 from gpuvet_lab.hardware.replay import expected_headline, replay

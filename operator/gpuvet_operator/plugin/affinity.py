@@ -4,8 +4,8 @@ import itertools
 import re
 from collections.abc import Mapping, Sequence
 
-from gpuvet_operator import names
-from gpuvet_operator.names import Json
+from gpuvet_operator.api import names
+from gpuvet_operator.api.names import Json
 
 Labels = Mapping[str, str]
 

@@ -8,16 +8,13 @@ from datetime import UTC, datetime
 from functools import partial
 from http import HTTPStatus
 
-from gpuvet.text import plain, some
-from gpuvet_operator import names
-from gpuvet_operator.model.node import Node
-from gpuvet_operator.model.record import Record
-from gpuvet_operator.names import Json
-from gpuvet_operator.planning import events
-from gpuvet_operator.planning.gating import lifting_patch
-from gpuvet_operator.planning.marks import node_patch
-from gpuvet_operator.plugin.output import Refused, counted, emit
-from gpuvet_operator.runtime.api import (
+from gpuvet.model.text import plain, some
+from gpuvet_operator.api import names
+from gpuvet_operator.api.names import Json
+from gpuvet_operator.api.node import Node
+from gpuvet_operator.api.record import Record
+from gpuvet_operator.controller.lease import DURATION_SECONDS, RENEW_SECONDS
+from gpuvet_operator.kube.client import (
     EVENTS,
     JSON_PATCH,
     NODES,
@@ -30,7 +27,10 @@ from gpuvet_operator.runtime.api import (
     leases,
     validator_pods,
 )
-from gpuvet_operator.runtime.lease import DURATION_SECONDS, RENEW_SECONDS
+from gpuvet_operator.nodes import events
+from gpuvet_operator.nodes.gating import lifting_patch
+from gpuvet_operator.nodes.labels_and_conditions import node_patch
+from gpuvet_operator.plugin.output import Refused, counted, emit
 
 _AT_ONCE = 8
 _TAINT_ATTEMPTS = 10

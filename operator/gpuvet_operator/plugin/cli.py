@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from gpuvet import __version__
-from gpuvet.reasons import Verdict
+from gpuvet.model.reasons import Verdict
 from gpuvet_operator.plugin.commands import COMMANDS, cluster_options
 from gpuvet_operator.plugin.output import EXIT_CODES, Refused, prepare_streams, tell
 

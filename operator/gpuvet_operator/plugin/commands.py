@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import click
 
-from gpuvet import durations
+from gpuvet.model import durations
 
 if TYPE_CHECKING:
     from gpuvet_operator.plugin.connection import Client
@@ -39,13 +39,13 @@ def _in_cluster(act: Callable[["Client"], Awaitable[T]]) -> T:
 
 
 def _driver(text: str) -> str:
-    from gpuvet.typed import parse_driver
+    from gpuvet.cli.parse import parse_driver
 
     return parse_driver(text)
 
 
 def _glibc(text: str) -> str:
-    from gpuvet.typed import parse_glibc
+    from gpuvet.cli.parse import parse_glibc
 
     return parse_glibc(text)
 

@@ -15,12 +15,12 @@ from kubernetes.aio import client
 from multidict import CIMultiDict
 
 from gpuvet import __version__
-from gpuvet_operator import names
+from gpuvet_operator.api import names
+from gpuvet_operator.kube.client import NODES, TRANSPORT_ERRORS, Api, ApiError
 from gpuvet_operator.plugin.kubeconfig import Context, find_context
 from gpuvet_operator.plugin.login import Login, log_in
 from gpuvet_operator.plugin.output import Refused
 from gpuvet_operator.plugin.proxy import proxy_for
-from gpuvet_operator.runtime.api import NODES, TRANSPORT_ERRORS, Api, ApiError
 
 T = TypeVar("T")
 

@@ -5,18 +5,19 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 
-from gpuvet.codec import DecodeError, decode_stored
-from gpuvet.commands.inspect import read_showing_progress
-from gpuvet.facts import Facts
-from gpuvet.inspection import Machine, Reading, judge, machine_of
-from gpuvet.reasons import Reason, Verdict
-from gpuvet.report import Finding, Report, Severity
-from gpuvet.text import some
-from gpuvet.versions import branch_cuda, cuda_level
-from gpuvet_operator import names
-from gpuvet_operator.model.record import Record
-from gpuvet_operator.names import Json
-from gpuvet_operator.planning.fleet import Member
+from gpuvet.cli.commands.inspect import read_showing_progress
+from gpuvet.collect.files import Machine, Reading, judge, machine_of
+from gpuvet.model.codec import DecodeError, decode_stored
+from gpuvet.model.facts import Facts
+from gpuvet.model.reasons import Reason, Verdict
+from gpuvet.model.report import Finding, Report, Severity
+from gpuvet.model.text import some
+from gpuvet.model.versions import cuda_level
+from gpuvet.nvidia.releases import branch_cuda
+from gpuvet_operator.api import names
+from gpuvet_operator.api.names import Json
+from gpuvet_operator.api.record import Record
+from gpuvet_operator.fleet.ownership import Member
 from gpuvet_operator.plugin.affinity import Labels, expression, node_affinity, selector_expressions
 from gpuvet_operator.plugin.output import EXIT_CODES, as_yaml, counted, emit
 from gpuvet_operator.plugin.screen import print_block, print_group, print_warnings

@@ -3,16 +3,16 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from gpuvet.reasons import Reason, Verdict
-from gpuvet.report import catalogue_entry, known_verdict
-from gpuvet.versions import order
-from gpuvet_operator.model.record import LastRun, WorkloadResult
-from gpuvet_operator.planning.fleet import Member
-from gpuvet_operator.planning.history import startup_ends
-from gpuvet_operator.planning.job import Job
+from gpuvet.model.reasons import Reason, Verdict
+from gpuvet.model.report import known_verdict
+from gpuvet.model.versions import order
+from gpuvet_operator.api.record import LastRun, WorkloadResult
+from gpuvet_operator.controller.status import says_ready
+from gpuvet_operator.fleet.ownership import Member
+from gpuvet_operator.nodes.history import startup_ends
 from gpuvet_operator.plugin.terms import Answer, Terms
 from gpuvet_operator.plugin.view import View, obstacle, why_pending, why_unselected, workloads_of
-from gpuvet_operator.runtime.status import says_ready
+from gpuvet_operator.pods.job import Job
 
 _WORST_FIRST = ("failed", "pending", "unknown")  # a workload that is pending may yet fail
 _BUSY_FIX = "Drain the node and ask again, or accept the earlier results with --allow-busy."
@@ -173,7 +173,7 @@ def _judged(member: Member, job: Job, terms: Terms, view: View) -> Answer:
         return replace(answer, state="failed", reason="UnexpectedDriver", message=text)
     if record.reason:
         lead, ends = record.findings[0], startup_ends(record.state, job.validation.spec)
-        excused = member.state == "unknown" and catalogue_entry(lead.reason).verdict is Verdict.FAILED
+        excused = member.state == "unknown" and lead.reason.entry.verdict is Verdict.FAILED
         starting = excused and ends is not None and view.now < ends  # so the operator tries again soon
         state = "pending" if starting else member.state
         return replace(answer, state=state, reason=lead.reason, message=lead.message, fix=lead.fix)

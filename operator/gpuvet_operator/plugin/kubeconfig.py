@@ -7,8 +7,8 @@ from urllib.parse import quote, urlsplit
 
 import yaml
 
-from gpuvet.text import some
-from gpuvet_operator.names import Json
+from gpuvet.model.text import some
+from gpuvet_operator.api.names import Json
 from gpuvet_operator.plugin.output import Refused
 
 _PATHS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")

@@ -5,10 +5,10 @@ import time
 from datetime import UTC, datetime
 from http import HTTPStatus
 
-from gpuvet_operator import names
-from gpuvet_operator.names import Json
-from gpuvet_operator.runtime.api import TRANSPORT_ERRORS, Api, ApiError, leases
-from gpuvet_operator.runtime.lease import DURATION_SECONDS, RENEW_SECONDS
+from gpuvet_operator.api import names
+from gpuvet_operator.api.names import Json
+from gpuvet_operator.controller.lease import DURATION_SECONDS, RENEW_SECONDS
+from gpuvet_operator.kube.client import TRANSPORT_ERRORS, Api, ApiError, leases
 
 NOT_RUNNING = (
     "No gpuvet operator is running, so no run starts and verdicts are not kept current. "

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-from gpuvet_operator.names import Json
+from gpuvet_operator.api.names import Json
 from gpuvet_operator.plugin.kubeconfig import Context
 from gpuvet_operator.plugin.output import Refused
 

@@ -9,18 +9,18 @@ from datetime import UTC, datetime
 from http import HTTPStatus
 from typing import TypeVar
 
-from gpuvet.text import some
-from gpuvet_operator.model.node import Node
-from gpuvet_operator.model.record import Record
-from gpuvet_operator.model.validation import Validation
-from gpuvet_operator.names import Json
+from gpuvet.model.text import some
+from gpuvet_operator.api.names import Json
+from gpuvet_operator.api.node import Node
+from gpuvet_operator.api.record import Record
+from gpuvet_operator.api.validation import Validation
+from gpuvet_operator.kube.client import NODES, REPORTS, TRANSPORT_ERRORS, VALIDATIONS, ApiError, Resource
+from gpuvet_operator.kube.feed import Feed
+from gpuvet_operator.kube.store import Store
 from gpuvet_operator.plugin.connection import Client, describe, no_crds
 from gpuvet_operator.plugin.liveness import NOT_RUNNING, Liveness
 from gpuvet_operator.plugin.output import Refused
 from gpuvet_operator.plugin.view import View
-from gpuvet_operator.runtime.api import NODES, REPORTS, TRANSPORT_ERRORS, VALIDATIONS, ApiError, Resource
-from gpuvet_operator.runtime.feed import Feed
-from gpuvet_operator.runtime.store import Store
 
 T = TypeVar("T")
 

@@ -10,9 +10,9 @@ from typing import Any, TypeVar
 
 import click
 
-from gpuvet.codec import encode
-from gpuvet.reasons import Verdict
-from gpuvet.text import plain
+from gpuvet.model.codec import encode
+from gpuvet.model.reasons import Verdict
+from gpuvet.model.text import plain
 
 T = TypeVar("T")
 

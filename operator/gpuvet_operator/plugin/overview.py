@@ -5,13 +5,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from gpuvet.reasons import Reason, Verdict
-from gpuvet.report import Finding, Severity
-from gpuvet.versions import order
-from gpuvet_operator import names
-from gpuvet_operator.planning.fleet import STATES, Fleet, Member
-from gpuvet_operator.planning.job import Job
-from gpuvet_operator.planning.marks import label_faults
+from gpuvet.model.reasons import Reason, Verdict
+from gpuvet.model.report import Finding, Severity
+from gpuvet.model.versions import order
+from gpuvet_operator.api import names
+from gpuvet_operator.fleet.ownership import STATES, Fleet, Member
+from gpuvet_operator.nodes.labels_and_conditions import label_faults
 from gpuvet_operator.plugin.view import (
     View,
     gpus_of,
@@ -23,6 +22,7 @@ from gpuvet_operator.plugin.view import (
     why_unselected,
     workloads_of,
 )
+from gpuvet_operator.pods.job import Job
 
 # In the order of printing. The first four are a node's state; a node may be in some of the others as well.
 _KINDS = ("failed", "unknown", "busy", "pending", "mislabelled", "warning", "overdue", "unselected")

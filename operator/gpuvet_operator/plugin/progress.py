@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import islice
 
-from gpuvet.text import plain
+from gpuvet.model.text import plain
 from gpuvet_operator.plugin.output import tell
 from gpuvet_operator.plugin.screen import tally
 from gpuvet_operator.plugin.terms import Answer, count

@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.padding import Padding
 from rich.text import Text
 
-from gpuvet.text import plain, some
+from gpuvet.model.text import plain, some
 from gpuvet_operator.plugin.output import counted
 
 _MOST_NAMED = 8

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping
 
 from rich.console import Console
 
-from gpuvet.text import some
-from gpuvet_operator import names
-from gpuvet_operator.planning.fleet import WORKLOAD_STATES
+from gpuvet.model.text import some
+from gpuvet_operator.api import names
+from gpuvet_operator.fleet.ownership import WORKLOAD_STATES
 from gpuvet_operator.plugin.connection import Client
 from gpuvet_operator.plugin.mirror import Mirror
 from gpuvet_operator.plugin.output import EXIT_CODES, counted, emit, reader_has_left

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from gpuvet.reasons import Verdict
+from gpuvet.model.reasons import Verdict
 
 STATES = ("passed", "failed", "unknown", "pending", "deleted")
 

@@ -5,17 +5,17 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
 
-from gpuvet.reasons import Verdict
-from gpuvet_operator import names
-from gpuvet_operator.model.config import Config
-from gpuvet_operator.model.node import Node
-from gpuvet_operator.model.record import Record, WorkloadResult
-from gpuvet_operator.model.request import Request
-from gpuvet_operator.model.validation import Validation
-from gpuvet_operator.planning.fleet import Fleet, Member, fleets
-from gpuvet_operator.planning.freshness import is_stale, keeps_off, refresh
-from gpuvet_operator.planning.job import Job
-from gpuvet_operator.planning.schedule import is_owed, routine_run_at
+from gpuvet.model.reasons import Verdict
+from gpuvet_operator.api import names
+from gpuvet_operator.api.config import Config
+from gpuvet_operator.api.node import Node
+from gpuvet_operator.api.record import Record, WorkloadResult
+from gpuvet_operator.api.request import Request
+from gpuvet_operator.api.validation import Validation
+from gpuvet_operator.fleet.ownership import Fleet, Member, fleets
+from gpuvet_operator.nodes.freshness import is_stale, keeps_off, refresh
+from gpuvet_operator.nodes.schedule import is_owed, routine_run_at
+from gpuvet_operator.pods.job import Job
 
 _ANY_CONFIG = Config(namespace="unknown", image="unknown")
 

@@ -6,18 +6,18 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
 
-from gpuvet.codec import encode, is_known
-from gpuvet.reasons import Reason, Verdict
-from gpuvet.render import print_findings, print_rows
-from gpuvet.report import Finding, Severity
-from gpuvet.text import plain
-from gpuvet_operator import names
-from gpuvet_operator.model.node import Taint
-from gpuvet_operator.model.record import Failure, WorkloadResult
-from gpuvet_operator.names import Json
-from gpuvet_operator.planning.fleet import Member
-from gpuvet_operator.planning.job import Job
-from gpuvet_operator.planning.schedule import routine_run_at
+from gpuvet.cli.render import print_findings, print_rows
+from gpuvet.model.codec import encode, is_known
+from gpuvet.model.reasons import Reason, Verdict
+from gpuvet.model.report import Finding, Severity
+from gpuvet.model.text import plain
+from gpuvet_operator.api import names
+from gpuvet_operator.api.names import Json
+from gpuvet_operator.api.node import Taint
+from gpuvet_operator.api.record import Failure, WorkloadResult
+from gpuvet_operator.fleet.ownership import Member
+from gpuvet_operator.kube.client import ApiError, validator_pods
+from gpuvet_operator.nodes.schedule import routine_run_at
 from gpuvet_operator.plugin.connection import Client
 from gpuvet_operator.plugin.mirror import mirror_of_nodes
 from gpuvet_operator.plugin.output import EXIT_CODES, emit
@@ -33,7 +33,7 @@ from gpuvet_operator.plugin.view import (
     why_unselected,
     workloads_of,
 )
-from gpuvet_operator.runtime.api import ApiError, validator_pods
+from gpuvet_operator.pods.job import Job
 
 _MOST_EVIDENCE, _MOST_LOG_LINES = 12, 20
 _IN_THE_FINDING = ("cudaError", "foundThrough")

@@ -2,9 +2,9 @@
 
 import itertools
 
-from gpuvet.facts import Facts, Outcome
-from gpuvet.reasons import Reason, Verdict
-from gpuvet.report import Check, Report, Severity, finding, root_cause_first
+from gpuvet.model.facts import Facts, Outcome
+from gpuvet.model.reasons import Reason, Verdict
+from gpuvet.model.report import Check, Report, Severity, finding, root_cause_first
 from gpuvet.rules.compute import compute_findings
 from gpuvet.rules.gpus import gpu_findings
 from gpuvet.rules.identity import identified

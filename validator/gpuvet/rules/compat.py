@@ -1,11 +1,12 @@
 """Whether this machine runs programs built with a given CUDA version, and by what means."""
 
-from gpuvet.facts import Candidate, CompatNote, Facts, LibraryKind
-from gpuvet.reasons import Reason
-from gpuvet.requirements import CudaSupport
-from gpuvet.tables import BRANDS_WITHOUT_FORWARD_COMPAT, FAMILIES, Architecture, architecture_of_capability
-from gpuvet.text import some
-from gpuvet.versions import branch, cuda_version, numbers, order
+from gpuvet.model.facts import Candidate, CompatNote, Facts, LibraryKind
+from gpuvet.model.reasons import Reason
+from gpuvet.model.requirements import CudaSupport
+from gpuvet.model.text import some
+from gpuvet.model.versions import branch, cuda_version, numbers, order
+from gpuvet.nvidia.gpus import BRANDS_WITHOUT_FORWARD_COMPAT, Architecture, architecture_of_capability
+from gpuvet.nvidia.releases import FAMILIES
 
 
 def note_objections(note: CompatNote, facts: Facts) -> list[str]:

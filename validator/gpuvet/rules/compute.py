@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 
-from gpuvet.codes import Cuda
-from gpuvet.facts import CallError, Facts, Gpu, Outcome, Sum
-from gpuvet.reasons import CATALOGUE, Reason, Verdict
-from gpuvet.report import Check, Finding, Severity, finding
-from gpuvet.rules.errors import describe_error, reason_for
+from gpuvet.model.facts import CallError, Facts, Gpu, Outcome, Sum
+from gpuvet.model.reasons import Reason, Verdict
+from gpuvet.model.report import Check, Finding, Severity, finding
+from gpuvet.nvidia.codes import Cuda
+from gpuvet.nvidia.errors import describe_error, reason_for
 from gpuvet.rules.fabric import why_not_ready
 from gpuvet.rules.naming import GpuName, for_these, listed, name_target
-from gpuvet.rules.trouble import describe_trouble, trouble_finding
+from gpuvet.rules.probe_failures import describe_failure, probe_failure_finding
 
 
 def compute_findings(facts: Facts) -> Iterator[Finding]:
@@ -20,8 +20,10 @@ def compute_findings(facts: Facts) -> Iterator[Finding]:
             yield _wrong(Check.VECTORADD, first, gpus)
         elif first.error:
             yield _failed(group, first.error, facts)
-        elif first.trouble:
-            yield trouble_finding(Check.VECTORADD, f"vectorAdd on {listed(gpus)}", first.trouble, gpus=gpus)
+        elif first.failure:
+            yield probe_failure_finding(
+                Check.VECTORADD, f"vectorAdd on {listed(gpus)}", first.failure, gpus=gpus
+            )
     if busy := [result for result in results if is_busy(result, facts)]:
         why = busy[0].detail or (busy[0].error and describe_error(busy[0].error))
         gpus = _briefly(busy)
@@ -46,7 +48,7 @@ def is_busy(result: Sum, facts: Facts) -> bool:
 
 def is_faulty(result: Sum, facts: Facts) -> bool:
     cause = _cause_of(result, facts)
-    return cause is not None and CATALOGUE[cause].verdict is Verdict.FAILED
+    return cause is not None and cause.entry.verdict is Verdict.FAILED
 
 
 def _cause_of(result: Sum, facts: Facts) -> Reason | None:
@@ -86,7 +88,7 @@ def _diagnose(result: Sum, error: CallError, facts: Facts) -> tuple[Reason, str,
 def _alike(results: Sequence[Sum]) -> list[list[Sum]]:
     groups: dict[object, list[Sum]] = {}
     for r in results:
-        groups.setdefault((r.outcome, r.error, r.trouble and (r.trouble.kind, r.trouble.call)), []).append(r)
+        groups.setdefault((r.outcome, r.error, r.failure and (r.failure.kind, r.failure.call)), []).append(r)
     return list(groups.values())
 
 
@@ -126,6 +128,6 @@ def _cupy(group: Sequence[Sum], facts: Facts) -> Iterator[Finding]:
     elif first.error:
         text = f"On {listed(gpus)}, {describe_error(first.error)}."
         yield finding(Check.CUPY, Reason.CUPY_FAILED, text, cudaError=first.error.code, gpus=gpus)
-    elif first.trouble:
-        text = describe_trouble(f"cupy on {listed(gpus)}", first.trouble)
+    elif first.failure:
+        text = describe_failure(f"cupy on {listed(gpus)}", first.failure)
         yield finding(Check.CUPY, Reason.CUPY_FAILED, text, gpus=gpus)

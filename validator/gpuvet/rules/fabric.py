@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from gpuvet.facts import Facts, Health, Kernel
-from gpuvet.reasons import CATALOGUE, Reason
+from gpuvet.model.facts import Facts, Health, Kernel
+from gpuvet.model.reasons import Reason
 
 # The mask's layout is nvml.h's. DCGM fails a GPU for the same values. A healthy mask need not be zero.
 _FLAGS = {
@@ -58,7 +58,7 @@ def why_not_ready(facts: Facts) -> tuple[str, str]:
 
 
 def fabric_manager_fix(facts: Facts, kernel: Kernel) -> str:
-    install = CATALOGUE[Reason.FABRIC_NOT_READY].fix
+    install = Reason.FABRIC_NOT_READY.entry.fix
     if facts.driver_version:
         install = f"{install.removesuffix('.')}, {facts.driver_version}."
     if kernel.nvswitches or not facts.gpus:

@@ -2,24 +2,24 @@
 
 from collections.abc import Iterator
 
-from gpuvet.codes import NvmlCode
-from gpuvet.facts import Facts, Gpu, Nvml
-from gpuvet.reasons import CATALOGUE, Reason
-from gpuvet.report import Check, Finding, Severity, finding
-from gpuvet.rules.errors import HARDWARE_ERRORS, handle_error
+from gpuvet.model.facts import Facts, Gpu, Nvml
+from gpuvet.model.reasons import Reason
+from gpuvet.model.report import Check, Finding, Severity, finding
+from gpuvet.nvidia.codes import NvmlCode
+from gpuvet.nvidia.errors import HARDWARE_ERRORS, handle_error
 from gpuvet.rules.health import Problem, health_problems
 from gpuvet.rules.mig import on_demand
 from gpuvet.rules.naming import for_these, listed, name_gpu, name_pci_gpu
+from gpuvet.rules.probe_failures import probe_failure_finding
 from gpuvet.rules.targets import can_compute, is_restricted, is_selected
-from gpuvet.rules.trouble import trouble_finding
 
 
 def gpu_findings(facts: Facts) -> Iterator[Finding]:
     nvml = facts.nvml
     if nvml is None:
         return
-    if nvml.trouble:
-        yield trouble_finding(Check.LIBCUDA, "The NVML probe", nvml.trouble)
+    if nvml.failure:
+        yield probe_failure_finding(Check.LIBCUDA, "The NVML probe", nvml.failure)
     yield from _version_mismatch(facts)
     if nvml.error and nvml.error.code in HARDWARE_ERRORS:
         reason, what, fix = HARDWARE_ERRORS[nvml.error.code]
@@ -33,7 +33,7 @@ def gpu_findings(facts: Facts) -> Iterator[Finding]:
             groups.setdefault(problem, []).append(gpu)
     for (reason, what, fix, severity), gpus in groups.items():
         names = [name_gpu(gpu) for gpu in gpus]
-        text, fix = f"{listed(names)}: {what}.", for_these(fix or CATALOGUE[reason].fix, names)
+        text, fix = f"{listed(names)}: {what}.", for_these(fix or reason.entry.fix, names)
         yield finding(
             Check.LIBCUDA, reason, text, fix=fix, severity=severity, gpus=names, error=gpus[0].error
         )
@@ -78,7 +78,7 @@ def _problems(gpu: Gpu, facts: Facts) -> Iterator[Problem]:
 def _blind_spots(facts: Facts, nvml: Nvml) -> Iterator[Finding]:
     """Where NVML is silent CUDA's list stands in, but it lacks lost GPUs and all MIG instances but one."""
     devices = facts.cuda_devices
-    if not devices or nvml.trouble:
+    if not devices or nvml.failure:
         return
     error = nvml.error or next((gpu.error for gpu in facts.gpus if gpu.error), None)
     why = f"{error.call} returned {error.code} ({error.text})" if error else "a query was refused"

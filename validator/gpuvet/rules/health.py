@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from gpuvet.facts import Facts, Health
-from gpuvet.reasons import Reason
-from gpuvet.report import Severity
+from gpuvet.model.facts import Facts, Health
+from gpuvet.model.reasons import Reason
+from gpuvet.model.report import Severity
 from gpuvet.rules.fabric import UNHEALTHY_FIX, fabric_faults, why_not_ready
 
 _MOST_RETIRED_PAGES = 63  # the table of retired pages holds 64

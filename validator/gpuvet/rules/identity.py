@@ -4,9 +4,10 @@ from collections import Counter
 from dataclasses import replace
 from pathlib import PurePosixPath
 
-from gpuvet.codes import Cuda
-from gpuvet.facts import Facts, Gpu, Library, LibraryKind, Model
-from gpuvet.versions import branch, branch_cuda, cuda_version, numbers
+from gpuvet.model.facts import Facts, Gpu, Library, LibraryKind, Model
+from gpuvet.model.versions import branch, cuda_version, numbers
+from gpuvet.nvidia.codes import Cuda
+from gpuvet.nvidia.releases import branch_cuda
 
 
 def identified(facts: Facts) -> Facts:

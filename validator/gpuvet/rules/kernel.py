@@ -3,20 +3,17 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from gpuvet.facts import Access, Facts, Kernel, PciGpu
-from gpuvet.reasons import Reason
-from gpuvet.report import Check, Finding, Severity, finding
-from gpuvet.rules.kernel_log import SIGNATURE_REFUSED, UNTRUSTED_SIGNATURE, logged, logged_refusal
+from gpuvet.model.facts import Access, Facts, Kernel, PciGpu
+from gpuvet.model.reasons import Reason
+from gpuvet.model.report import Check, Finding, Severity, finding
+from gpuvet.model.text import some
+from gpuvet.model.versions import branch
+from gpuvet.nvidia.gpus import architecture_of_device
+from gpuvet.nvidia.kernel_messages import SIGNATURE_REFUSED, UNTRUSTED_SIGNATURE
+from gpuvet.nvidia.remedies import INIT_FIX
+from gpuvet.rules.kernel_log import logged, logged_refusal
 from gpuvet.rules.mig import left_out_by_cdi
 from gpuvet.rules.naming import listed, name_pci_gpu
-from gpuvet.tables import architecture_of_device
-from gpuvet.text import some
-from gpuvet.versions import branch
-
-INIT_FIX = (
-    "Drain and power-cycle the machine. If it stays, check the card's power and seating and the firmware's "
-    "Above 4G Decoding, and then replace the card."
-)
 
 
 def kernel_findings(facts: Facts) -> Iterator[Finding]:
@@ -28,7 +25,7 @@ def kernel_findings(facts: Facts) -> Iterator[Finding]:
     elif kernel.pci_gpus is None:
         # The bus cannot tell, so the libraries get their turn first.
         access = facts.access
-        if access and not (access.trouble or kernel.module_loaded or _has_trace_of_driver(facts, access)):
+        if access and not (access.failure or kernel.module_loaded or _has_trace_of_driver(facts, access)):
             yield finding(
                 Check.DRIVER, Reason.NO_GPU_FOUND, "No NVIDIA GPU, driver or device node is visible."
             )
@@ -99,8 +96,16 @@ def _explained(
     for reason, what, fix in {cause[0]: cause for cause in causes.values()}.values():
         alike = [name_pci_gpu(gpu) for gpu, cause in causes.items() if cause[0] is reason]
         text = f"NVIDIA's driver cannot use {listed(alike)}. {what}"
-        evidence = {"driverVersion": _installed_version(facts), "moduleFlavor": kernel.module_flavor}
-        yield finding(Check.DRIVER, reason, text, fix=fix, severity=severity, gpus=alike, **evidence)
+        yield finding(
+            Check.DRIVER,
+            reason,
+            text,
+            fix=fix,
+            severity=severity,
+            gpus=alike,
+            driverVersion=_installed_version(facts),
+            moduleFlavor=kernel.module_flavor,
+        )
 
 
 def _not_loaded(facts: Facts, kernel: Kernel) -> Finding:

@@ -3,40 +3,17 @@
 import re
 from collections.abc import Iterator
 
-from gpuvet.facts import Facts, PciGpu
-from gpuvet.reasons import CATALOGUE, Reason
-from gpuvet.report import Check, Finding, Severity, finding
+from gpuvet.model.facts import Facts, PciGpu
+from gpuvet.model.reasons import Reason
+from gpuvet.model.report import Check, Finding, Severity, finding
+from gpuvet.model.text import some
+from gpuvet.nvidia.kernel_messages import ABOUT_ONE_GPU, FELL_OFF, NEEDS_OPEN
+from gpuvet.nvidia.remedies import SXID_FIX
+from gpuvet.nvidia.xids import ASKS_FOR_A_RESET, SXID, XID, XID_REASONS, XIDS, Xid, XidKind
 from gpuvet.rules.compute import is_faulty
 from gpuvet.rules.gpus import why_down
 from gpuvet.rules.naming import for_these, listed, name_address
 from gpuvet.rules.targets import is_selected
-from gpuvet.tables import XIDS, Xid, XidKind
-from gpuvet.text import some
-
-SIGNATURE_REFUSED = r"unsigned module loading is restricted|(unsigned module|unavailable key) is rejected"
-HMM_FAILED = r"request_free_mem_region\(\) err"
-UNTRUSTED_SIGNATURE = r"signature not signed with a trusted key"  # a refusal only under Secure Boot
-_NEEDS_OPEN = r"requires use of the NVIDIA open kernel modules"
-_FELL_OFF = r"fallen off the bus"
-ABOUT_ONE_GPU = {
-    _NEEDS_OPEN: Reason.WRONG_MODULE_FLAVOR,
-    r"not supported by open": Reason.WRONG_MODULE_FLAVOR,
-    r"Legacy drivers|is not supported by the.{1,40} driver release": Reason.GPU_UNSUPPORTED_BY_DRIVER,
-    _FELL_OFF: Reason.GPU_LOST,
-}
-XID = r"Xid \((?:PCI:)?([0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2})[^)]*\): (\d{1,4})\b"
-# An NVSwitch's error. The lines of detail that follow it have neither word.
-_SXID = r"SXid \(PCI:([0-9a-f:.]+)\): (\d+), (Fatal|Non-fatal)"
-SXID_FIX = (
-    "Drain the machine. Reboot it, or stop Fabric Manager, reset all its GPUs together and reload the driver."
-)
-# In the line of an Xid whose gravity varies. "Drain P2P" asks for none.
-ASKS_FOR_A_RESET = r"(?<!non)Fatal\s*XC\d|to 0x\d \((?:GPU Reset|Node Reboot|Drain and Reset)"
-XID_REASONS = {
-    XidKind.LOST: Reason.GPU_LOST,
-    XidKind.MEMORY: Reason.ECC_UNCORRECTABLE,
-    XidKind.RESET: Reason.GPU_RESET_REQUIRED,
-}
 
 
 def _lines(facts: Facts) -> tuple[str, ...]:
@@ -52,7 +29,7 @@ def logged_refusal(facts: Facts, gpu: PciGpu) -> tuple[Reason, str] | None:
     """Return why the driver said that it would not use this GPU."""
     # A GPU that the driver holds now was refused, if at all, by an earlier one.
     is_open = facts.kernel is not None and facts.kernel.module_flavor == "open"
-    possible = ABOUT_ONE_GPU if gpu.driver is None else [_FELL_OFF] if is_open else [_FELL_OFF, _NEEDS_OPEN]
+    possible = ABOUT_ONE_GPU if gpu.driver is None else [FELL_OFF] if is_open else [FELL_OFF, NEEDS_OPEN]
     for line in reversed(_lines(facts)):
         # The message about legacy drivers names a model and no address.
         no_address = not re.search(r"[0-9a-f]{4}:[0-9a-f]{2}:", line, re.IGNORECASE)
@@ -84,7 +61,7 @@ def xid_findings(facts: Facts) -> Iterator[Finding]:
             text += f" That is {listed(gpus)}."
         elif reason is not Reason.XID_LOGGED:
             text += " Nothing measured here confirms it."
-        fix, lines = for_these(CATALOGUE[reason].fix, gpus), list(xids.values())[:8]
+        fix, lines = for_these(reason.entry.fix, gpus), list(xids.values())[:8]
         yield finding(Check.DRIVER, reason, text, fix=fix, severity=severity, log=lines, gpus=gpus)
 
 
@@ -97,7 +74,7 @@ def _gravity(xid: Xid | None, address: str, facts: Facts) -> tuple[Reason, Sever
 
 def _sxid_findings(facts: Facts) -> Iterator[Finding]:
     """A kernel on one GPU never crosses a switch, so nothing measured here could refute a fatal one."""
-    errors = [found for line in _lines(facts) if (found := re.search(_SXID, line))]
+    errors = [found for line in _lines(facts) if (found := re.search(SXID, line))]
     for gravity, reason, severity, fix in (
         ("Fatal", Reason.GPU_RESET_REQUIRED, Severity.ERROR, SXID_FIX),
         ("Non-fatal", Reason.XID_LOGGED, Severity.INFO, "Nothing to fix, unless it keeps coming."),

@@ -6,11 +6,11 @@ A label that is absent is not wrong: they all vanish for a minute when their own
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
-from gpuvet.facts import Model
-from gpuvet.reasons import Reason
-from gpuvet.report import Check, Finding, finding
-from gpuvet.text import plain
-from gpuvet.versions import numbers
+from gpuvet.model.facts import Model
+from gpuvet.model.reasons import Reason
+from gpuvet.model.report import Check, Finding, finding
+from gpuvet.model.text import plain
+from gpuvet.model.versions import numbers
 
 _PREFIX = "nvidia.com/"
 CAPACITY = "nvidia.com/gpu"

@@ -4,17 +4,17 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 from typing import Any
 
-from gpuvet.codes import Cuda
-from gpuvet.facts import CallError, Candidate, Facts, Libcuda, Library, LibraryKind
-from gpuvet.reasons import Reason
-from gpuvet.report import Check, Finding, Severity, finding
+from gpuvet.model.facts import CallError, Candidate, Facts, Libcuda, Library, LibraryKind
+from gpuvet.model.reasons import Reason
+from gpuvet.model.report import Check, Finding, Severity, finding
+from gpuvet.model.text import some
+from gpuvet.model.versions import order
+from gpuvet.nvidia.codes import Cuda
+from gpuvet.nvidia.errors import describe_error
 from gpuvet.rules.compat import is_older_than_driver, note_objections
-from gpuvet.rules.errors import describe_error
 from gpuvet.rules.mig import nothing_to_test
+from gpuvet.rules.probe_failures import probe_failure_finding
 from gpuvet.rules.startup import missing_libcuda, startup_failure
-from gpuvet.rules.trouble import trouble_finding
-from gpuvet.text import some
-from gpuvet.versions import order
 
 _WRONG_VERSION = (Cuda.SYSTEM_DRIVER_MISMATCH, Cuda.COMPAT_NOT_SUPPORTED)
 
@@ -30,9 +30,9 @@ def libcuda_findings(facts: Facts, explained: bool) -> Iterator[Finding]:
     if link.file and link.kind is LibraryKind.STUB:
         yield _stub(link, link.file, "CUDA fails in programs that open that name", Severity.WARNING)
     # The rules below read an empty list of files or device nodes as their absence.
-    unlisted = libcuda.trouble or (facts.access.trouble if facts.access else None)
-    if trouble := libcuda.init.trouble or runtime.trouble or unlisted:
-        yield trouble_finding(Check.LIBCUDA, "The libcuda probe", trouble)
+    unlisted = libcuda.failure or (facts.access.failure if facts.access else None)
+    if failure := libcuda.init.failure or runtime.failure or unlisted:
+        yield probe_failure_finding(Check.LIBCUDA, "The libcuda probe", failure)
         return
     if runtime.load_error and (runtime.file or libcuda.candidates):
         yield _broken(libcuda)

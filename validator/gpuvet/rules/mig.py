@@ -5,9 +5,9 @@ Leaving MIG mode takes a reset on A100, so that driver leaves it on. No kernel c
 
 from collections.abc import Iterator
 
-from gpuvet.facts import Facts, PciGpu
-from gpuvet.reasons import Reason
-from gpuvet.report import Check, Finding, Severity, finding
+from gpuvet.model.facts import Facts, PciGpu
+from gpuvet.model.reasons import Reason
+from gpuvet.model.report import Check, Finding, Severity, finding
 from gpuvet.rules.naming import GpuName, listed, name_gpu, name_pci_gpu
 
 

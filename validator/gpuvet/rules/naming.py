@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from gpuvet.facts import Facts, Gpu, PciGpu, Target
-from gpuvet.text import some
+from gpuvet.model.facts import Facts, Gpu, PciGpu, Target
+from gpuvet.model.text import some
 
 
 @dataclass(frozen=True)

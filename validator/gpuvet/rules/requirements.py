@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from typing import Any
 
-from gpuvet.facts import Facts
-from gpuvet.reasons import Reason
-from gpuvet.report import Check, Finding, Severity, finding
-from gpuvet.requirements import CudaSupport, Requirements, module_name
+from gpuvet.model.facts import Facts
+from gpuvet.model.reasons import Reason
+from gpuvet.model.report import Check, Finding, Severity, finding
+from gpuvet.model.requirements import CudaSupport, Requirements, module_name
+from gpuvet.model.text import some
+from gpuvet.model.versions import order
 from gpuvet.rules.compat import cuda_support
-from gpuvet.text import some
-from gpuvet.versions import order
 
 _HOW = {
     CudaSupport.NATIVE: ("natively", "Nothing to fix."),
@@ -26,7 +26,7 @@ _HOW = {
 
 def requirement_findings(facts: Facts) -> Iterator[Finding]:
     wanted = facts.requirements
-    # In a pod they wait for the last rung, so that an unmet one does not hide a fault.
+    # In a pod they wait for the last stage, so that an unmet one does not hide a fault.
     if wanted is None or facts.vectoradd is None or not (facts.driver_version or facts.cuda_starts):
         return
     for rule in (_cuda, _driver, _count, _capability, _modules):

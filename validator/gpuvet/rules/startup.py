@@ -2,22 +2,17 @@
 
 from pathlib import PurePosixPath
 
-from gpuvet.codes import Cuda, NvmlCode
-from gpuvet.facts import Access, CallError, Facts, Kernel, Libcuda
-from gpuvet.reasons import Reason
-from gpuvet.report import Check, Finding, finding
-from gpuvet.rules.errors import describe_error, reason_for
+from gpuvet.model.facts import Access, CallError, Facts, Kernel, Libcuda
+from gpuvet.model.reasons import Reason
+from gpuvet.model.report import Check, Finding, finding
+from gpuvet.model.text import some
+from gpuvet.nvidia.codes import Cuda, NvmlCode
+from gpuvet.nvidia.errors import describe_error, reason_for
+from gpuvet.nvidia.kernel_messages import HMM_FAILED
+from gpuvet.nvidia.remedies import CGROUP_FIX, HMM_FIX, RELOAD_UVM
 from gpuvet.rules.fabric import why_not_ready
-from gpuvet.rules.kernel_log import HMM_FAILED, logged
+from gpuvet.rules.kernel_log import logged
 from gpuvet.rules.targets import hides_every_gpu
-from gpuvet.text import some
-
-HMM_FIX = "Load nvidia_uvm with uvm_disable_hmm=1, or boot with nokaslr."
-RELOAD_UVM = "Stop GPU programs, run `rmmod nvidia_uvm && modprobe nvidia_uvm`, and restart GPU containers."
-CGROUP_FIX = (
-    "Start the container again: `systemctl daemon-reload` can drop its device rules. If a new one "
-    "fails too, set no-cgroups = false for NVIDIA's runtime, and look for SELinux denials."
-)
 
 
 def lacks_compute(capabilities: str) -> bool:

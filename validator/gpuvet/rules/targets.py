@@ -1,6 +1,6 @@
 """Which GPUs get the kernel, and which are too busy to be touched."""
 
-from gpuvet.facts import Access, Facts, Gpu, Load, Target
+from gpuvet.model.facts import Access, Facts, Gpu, Load, Target
 
 # An idle GPU or MIG instance shows a few MiB in use; a CUDA context takes a hundred or more.
 _IDLE_MIB = 256
@@ -25,7 +25,7 @@ def can_compute(facts: Facts) -> bool:
     A person's own check goes on where there simply is no NVML. A pod, which comes unasked, does not.
     """
     nvml, access = facts.nvml, facts.access or Access()
-    if nvml is None or nvml.trouble or access.trouble:  # the last leaves CUDA_VISIBLE_DEVICES unread
+    if nvml is None or nvml.failure or access.failure:  # the last leaves CUDA_VISIBLE_DEVICES unread
         return False
     return facts.cuda_starts and not (access.all_gpus_requested and nvml.gpus is None)
 

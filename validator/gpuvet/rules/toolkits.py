@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from gpuvet.facts import Facts
-from gpuvet.reasons import Reason
-from gpuvet.report import Check, Finding, Severity, finding
-from gpuvet.requirements import CudaSupport
+from gpuvet.model.facts import Facts
+from gpuvet.model.reasons import Reason
+from gpuvet.model.report import Check, Finding, Severity, finding
+from gpuvet.model.requirements import CudaSupport
+from gpuvet.model.versions import numbers
 from gpuvet.rules.compat import cuda_support, dropped_gpus, usable_cuda
-from gpuvet.versions import numbers
 
 
 def toolkit_findings(facts: Facts) -> Iterator[Finding]:

@@ -4,22 +4,13 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from gpuvet.facts import Facts, Outcome, Sum, Target
-from gpuvet.reasons import CATALOGUE, Reason, Verdict
-from gpuvet.report import Check, Finding, Report, Severity, finding
+from gpuvet.model.facts import Facts, Outcome, Sum, Target
+from gpuvet.model.reasons import Layer, Reason, Trait, Verdict
+from gpuvet.model.report import Check, Finding, Report, Severity, badness, finding, position
 from gpuvet.rules import judge
 from gpuvet.rules.compute import is_busy
 from gpuvet.rules.targets import busy_detail, targets
 
-_NODE = CATALOGUE[Reason.GPU_LOST].layer
-# An image can bring a driver library of its own, or keep NVML out.
-_MAY_BE_THE_IMAGES = (Reason.DRIVER_LIBRARY_MISMATCH, Reason.NVML_UNAVAILABLE)
-_OF_THE_RUNTIME = (Reason.GPU_NOT_INJECTED, Reason.DEVICE_ACCESS_DENIED)
-_WORST_FIRST = (Verdict.FAILED, Verdict.UNKNOWN, Verdict.PASSED)
-# A framework loads some of its libraries by hand, and others through its interpreter's search path.
-_OF_LOADING = (Reason.MISSING_LIBRARY, Reason.GLIBC_TOO_OLD, Reason.LIBRARY_VERSION_SKEW)
-_NOT_THERE = (Reason.MISSING_PATH, Reason.MISSING_LIBRARY)
-_UNEXPLAINED = (Reason.COMMAND_FAILED, Reason.NOT_EXECUTABLE, Reason.CRASHED)
 _DENIED = re.compile(
     r"Permission denied|PermissionError|EACCES|has mode \d+?[1357]\d*, so user", re.IGNORECASE
 )
@@ -27,7 +18,7 @@ _NOT_FOUND = re.compile(r"No module named|not found|No such file")
 
 
 @dataclass(frozen=True)
-class Stranger:
+class AssumedUser:
     """A user whom gpuvet chose, and who may be denied what the image's own is not."""
 
     uid: int
@@ -35,10 +26,12 @@ class Stranger:
 
     def excuse(self, found: Finding, printed: Sequence[str] = ()) -> Finding:
         """Return no verdict in place of a failure that may be only this user's."""
-        if found.severity is not Severity.ERROR or found.reason not in (*_NOT_THERE, *_UNEXPLAINED):
+        if found.severity is not Severity.ERROR or not found.reason.has(
+            Trait.ABSENT_FILE | Trait.UNEXPLAINED
+        ):
             return found
         said = "\n".join((found.message, *printed))
-        hidden = self.closed and (found.reason in _NOT_THERE or _NOT_FOUND.search(said))
+        hidden = self.closed and (found.reason.has(Trait.ABSENT_FILE) or _NOT_FOUND.search(said))
         return self.doubt(found.message, found.check) if hidden or _DENIED.search(said) else found
 
     def doubt(self, what: str, check: Check = Check.PROGRAM) -> Finding:
@@ -89,13 +82,13 @@ def _deciding(facts: Facts) -> Iterator[Sum]:
 
 
 def _is_the_nodes(found: Finding) -> bool:
-    in_layer = CATALOGUE[found.reason].layer == _NODE and found.reason not in _MAY_BE_THE_IMAGES
-    return in_layer or found.reason in _OF_THE_RUNTIME
+    in_layer = found.reason.entry.layer is Layer.KERNEL and not found.reason.has(Trait.IMAGE_CAN_CAUSE)
+    return in_layer or found.reason.has(Trait.RUNTIME)
 
 
 def as_a_runtime(inspected: Report) -> Report:
     """A library that is judged apart from its program tells only whether it suits the driver and the GPUs."""
-    return concluded((f for f in inspected.findings if f.reason not in _OF_LOADING), inspected.facts)
+    return concluded((f for f in inspected.findings if not f.reason.has(Trait.DEPENDENCY)), inspected.facts)
 
 
 def runtime_findings(runtimes: Sequence[Report], programs: Iterable[Report]) -> Iterator[Finding]:
@@ -123,7 +116,7 @@ def concluded(findings: Iterable[Finding], facts: Facts) -> Report:
 
 
 def _gravity(found: Finding) -> tuple[int, int]:
-    return _WORST_FIRST.index(found.verdict), list(Severity).index(found.severity)
+    return -badness(found.verdict), position(found.severity)
 
 
 def _says_as_much(earlier: Finding, later: Finding) -> bool:

@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-from gpuvet.reasons import Verdict
+from gpuvet.model.reasons import Verdict
 from gpuvet_lab.hardware.suite.host import Host
 from gpuvet_lab.hardware.suite.outcomes import Failed, Skipped
 

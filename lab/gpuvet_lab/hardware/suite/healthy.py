@@ -5,8 +5,8 @@ import select
 import subprocess
 import tarfile
 
-from gpuvet.facts import LibraryKind, Outcome
-from gpuvet.recording.model import Recording
+from gpuvet.collect.host.recording.model import Recording
+from gpuvet.model.facts import LibraryKind, Outcome
 from gpuvet_lab.hardware.suite import processes
 from gpuvet_lab.hardware.suite.host import WITNESS, Host
 from gpuvet_lab.hardware.suite.outcomes import Failed, Skipped, expect

@@ -11,9 +11,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeVar
 
-from gpuvet.codec import decode
-from gpuvet.recording.model import ProbeRecord, ProgramRun, Run
-from gpuvet.report import Report
+from gpuvet.collect.host.recording.model import ProbeRecord, ProgramRun, Run
+from gpuvet.model.codec import decode
+from gpuvet.model.report import Report
 from gpuvet_lab.hardware.suite import processes
 from gpuvet_lab.hardware.suite.outcomes import Failed, Skipped, expect
 from gpuvet_lab.hardware.suite.processes import Command, Done

@@ -10,8 +10,8 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from gpuvet.recording.model import Recording, Status, StepResult
-from gpuvet.recording.privacy import anonymous
+from gpuvet.collect.host.recording.model import Recording, Status, StepResult
+from gpuvet.collect.host.recording.privacy import anonymous
 from gpuvet_lab.hardware.suite import faults, healthy, predictions, stages
 from gpuvet_lab.hardware.suite.host import Host
 from gpuvet_lab.hardware.suite.outcomes import Failed, Skipped

@@ -4,8 +4,8 @@ import json
 import re
 from pathlib import Path
 
-from gpuvet.recording.model import ProgramRun
-from gpuvet.report import Report
+from gpuvet.collect.host.recording.model import ProgramRun
+from gpuvet.model.report import Report
 from gpuvet_lab.hardware.suite.host import Host
 from gpuvet_lab.hardware.suite.outcomes import Failed, Skipped
 

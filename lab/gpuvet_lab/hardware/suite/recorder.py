@@ -5,8 +5,8 @@ import runpy
 import sys
 from pathlib import Path
 
-from gpuvet.codec import encode
-from gpuvet.recording.capture import capturing
+from gpuvet.collect.host.recording.capture import capturing
+from gpuvet.model.codec import encode
 
 if __name__ == "__main__":
     file, sys.argv = Path(sys.argv[1]), sys.argv[2:]

@@ -4,8 +4,8 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from gpuvet.message import read_message
-from gpuvet.reasons import Reason
+from gpuvet.model.reasons import Reason
+from gpuvet.model.termination import read_message
 from gpuvet_lab.hardware.suite.host import Host
 from gpuvet_lab.hardware.suite.outcomes import Failed, Skipped, expect
 
@@ -23,7 +23,7 @@ def as_this_user(host: Host) -> str:
     options = ("--some-gpus",) * some + ("--include-busy",) * host.nvml.in_use
     for stage, expected in _EXPECTED.items():
         files = (f"--facts={folder}/facts.json", f"--message={folder}/{stage}")
-        report, done = host.record(("gpuvet.rung", stage, *options), *files, expected=expected)
+        report, done = host.record(("gpuvet.pod.stage", stage, *options), *files, expected=expected)
         expect(f"The {stage} stage's exit code", done.code, 0)
         message, _ = read_message((folder / stage).read_text())
         expect(f"The {stage} stage's termination message", message.headline, report.headline)

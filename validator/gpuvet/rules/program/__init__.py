@@ -2,14 +2,16 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
-from gpuvet.facts import Facts
-from gpuvet.libraries import cuda_of, stem
-from gpuvet.machine import Machine, Origin
-from gpuvet.needs import Inspection, Needs
-from gpuvet.programs import Kind, Part
-from gpuvet.reasons import Reason, Verdict
-from gpuvet.report import Check, Finding, Report, Severity, finding, root_cause_first
+from gpuvet.model.facts import Facts
+from gpuvet.model.machine import Machine, Origin
+from gpuvet.model.needs import Inspection, Needs
+from gpuvet.model.programs import Kind, Part
+from gpuvet.model.reasons import Reason, Verdict
+from gpuvet.model.report import Check, Finding, Report, Severity, finding, root_cause_first
+from gpuvet.model.text import some
+from gpuvet.nvidia.libraries import cuda_of, stem
 from gpuvet.rules.program import whole
 from gpuvet.rules.program.driver import Driver, runtime_problem
 from gpuvet.rules.program.fix import combined_fix
@@ -17,16 +19,15 @@ from gpuvet.rules.program.kernels import dropped_problems, kernel_problems
 from gpuvet.rules.program.libcuda import libcuda_outcome
 from gpuvet.rules.program.loading import cpu_problem, library_problems, runs_on_cpu, version_problems
 from gpuvet.rules.program.problem import Problem
-from gpuvet.rules.program.roles import Cast, is_cudart, is_framework, is_nvidias, runtime_of, uses_cuda
+from gpuvet.rules.program.roles import FileRoles, is_cudart, is_framework, is_nvidias, runtime_of, uses_cuda
 from gpuvet.rules.program.summary import needs_of, unknowns
-from gpuvet.text import some
 
 Weighed = tuple[Severity, Problem]
 
 
-def judge(reading: Sequence[Cast], machine: Machine) -> Report:
-    """Judge what `gpuvet.inspection.read_inputs` read. Passed means that nothing known stands in the way."""
-    results = [_judge_one(cast, machine) for cast in reading]
+def judge(reading: Sequence[FileRoles], machine: Machine) -> Report:
+    """Judge what was read of the files. Passed means that nothing known stands in the way."""
+    results = [_judge_one(roles, machine) for roles in reading]
     findings = root_cause_first(found for _, own in results for found in own)
     facts = Facts(
         machine.driver_version,
@@ -36,26 +37,28 @@ def judge(reading: Sequence[Cast], machine: Machine) -> Report:
     return Report(findings[0].verdict if findings else Verdict.PASSED, findings, facts)
 
 
-def _judge_one(cast: Cast, machine: Machine) -> tuple[Needs, list[Finding]]:
-    program = cast.program
+def _judge_one(roles: FileRoles, machine: Machine) -> tuple[Needs, list[Finding]]:
+    program = roles.program
     if program.out_of_time:
         text = f"{program.name} was not read to the end: {program.out_of_time}."
         fix = "Allow more time, or name only the program's own folder."
         return Needs(program.name, "input"), [finding(Check.PROGRAM, Reason.TIMEOUT, text, fix=fix)]
-    cuda = any(uses_cuda(part.binary) for part in cast.deciding)
+    cuda = any(uses_cuda(part.binary) for part in roles.deciding)
     libcuda = libcuda_outcome(
         program if cuda or program.self_contained else replace(program, libcuda=()), machine
     )
-    files = _Files(cast, machine, libcuda.driver)
+    files = _Files(roles, machine, libcuda.driver)
     gate, open_gates = whole.gate_problems(program, machine)
     general = (*libcuda.problems, *gate, *whole.gpu_problems(machine if cuda else Machine(machine.origin)))
     weighed = files.wrong_cpu() or [*(_weigh(problem) for problem in general), *files.problems()]
     if machine.origin is Origin.NOWHERE:
         weighed = [(Severity.WARNING if s is Severity.ERROR else s, problem) for s, problem in weighed]
-    findings = [*_findings(weighed, cast, machine, libcuda.driver), *whole.doubts(cast, machine, cuda=cuda)]
+    findings = [*_findings(weighed, roles, machine, libcuda.driver), *whole.doubts(roles, machine, cuda=cuda)]
     if not any(found.severity is Severity.ERROR for found in findings):
-        findings += whole.how_it_runs(cast, libcuda.driver)
-    return needs_of(cast, (*libcuda.unknown, *open_gates, *unknowns(cast, machine, libcuda.driver))), findings
+        findings += whole.how_it_runs(roles, libcuda.driver)
+    return needs_of(
+        roles, (*libcuda.unknown, *open_gates, *unknowns(roles, machine, libcuda.driver))
+    ), findings
 
 
 def _weigh(problem: Problem, *, decides: bool = True) -> Weighed:
@@ -65,36 +68,36 @@ def _weigh(problem: Problem, *, decides: bool = True) -> Weighed:
 class _Files:
     """Puts each file to each rule, and weighs the answers by the file's role."""
 
-    def __init__(self, cast: Cast, machine: Machine, driver: Driver) -> None:
-        self._cast, self._program, self._machine, self._driver = cast, cast.program, machine, driver
+    def __init__(self, roles: FileRoles, machine: Machine, driver: Driver) -> None:
+        self._roles, self._program, self._machine, self._driver = roles, roles.program, machine, driver
 
     def _native(self, parts: Iterable[Part]) -> list[Part]:
         return [part for part in parts if runs_on_cpu(part.binary.cpu, self._machine)]
 
     def wrong_cpu(self) -> list[Weighed]:
-        cast, program = self._cast, self._program
+        roles, program = self._roles, self._program
         suspects = [(program.name, program.cpu)] if program.cpu else []
-        suspects += [(cast.name_of(closure[0]), closure[0].binary.cpu) for closure in program.starts]
-        if cast.leads and not self._native(cast.leads):
-            suspects.append((cast.name_of(cast.leads[0]), cast.leads[0].binary.cpu))
+        suspects += [(roles.name_of(closure[0]), closure[0].binary.cpu) for closure in program.starts]
+        if roles.leads and not self._native(roles.leads):
+            suspects.append((roles.name_of(roles.leads[0]), roles.leads[0].binary.cpu))
         wrong = [(name, cpu) for name, cpu in suspects if not runs_on_cpu(cpu, self._machine)]
         return [_weigh(cpu_problem(name, cpu, self._machine)) for name, cpu in wrong[:1]]
 
     def _versions(self, part: Part) -> Iterable[Problem]:
-        return version_problems(self._cast.name_of(part), part, self._program, self._machine)
+        return version_problems(self._roles.name_of(part), part, self._program, self._machine)
 
     def _runtime(self, part: Part) -> Iterable[Problem]:
-        return filter(None, [runtime_problem(self._cast.name_of(part), part, self._driver)])
+        return filter(None, [runtime_problem(self._roles.name_of(part), part, self._driver)])
 
     def _kernels(self, part: Part) -> Iterable[Problem]:
-        name, cards = self._cast.name_of(part), self._machine.cards
+        name, cards = self._roles.name_of(part), self._machine.cards
         if is_nvidias(part):
             runtime = runtime_of(part.binary)
             return dropped_problems(name, runtime[0], cards) if runtime else ()
         return kernel_problems(name, part, cards, self._driver) if part.binary.kernels else ()
 
     def _libraries(self, part: Part) -> Iterable[Problem]:
-        yield from library_problems(self._cast.name_of(part), part, self._program, self._machine)
+        yield from library_problems(self._roles.name_of(part), part, self._program, self._machine)
         # The name of a library that is yet to be installed already says that it will not serve.
         for link in part.links:
             if link.path is None and stem(link.name) != "cudart" and (cuda := cuda_of(link.name)):
@@ -104,7 +107,7 @@ class _Files:
         for closure in self._program.starts:
             yield from self._started(closure)
         yield from self._leads()
-        for part in self._native(self._cast.others):
+        for part in self._native(self._roles.others):
             for rule in (self._versions, self._runtime, self._kernels):
                 yield from ((Severity.WARNING, problem) for problem in rule(part))
             yield from ((Severity.INFO, problem) for problem in self._libraries(part))
@@ -133,18 +136,18 @@ class _Files:
             ),
             (
                 self._kernels,
-                lambda part: part.binary.kernels or (is_nvidias(part) and not self._cast.framework),
+                lambda part: part.binary.kernels or (is_nvidias(part) and not self._roles.framework),
             ),
             (self._libraries, lambda part: True),
         )
-        left = self._native(self._cast.leads)
+        left = self._native(self._roles.leads)
         for rule, concerns in sieves:
             problems = {part.path: list(rule(part)) for part in left if concerns(part)}
             out = {path for path, own in problems.items() if any(problem.fatal for problem in own)}
             decides = len(out) == len(problems)
             if rule == self._libraries:
                 # What opens a plugin may well bring its libraries, or do without it.
-                decides &= self._cast.framework or any(part.binary.executable for part in left)
+                decides &= self._roles.framework or any(part.binary.executable for part in left)
                 if not (decides or any(uses_cuda(part.binary) for part in left)):
                     weight = Severity.WARNING if self._program.kind is Kind.WHEEL else Severity.INFO
                     yield from ((weight, problem) for own in problems.values() for problem in own)
@@ -153,7 +156,9 @@ class _Files:
             left = left if decides else [part for part in left if part.path not in out]
 
 
-def _findings(weighed: Sequence[Weighed], cast: Cast, machine: Machine, driver: Driver) -> Iterator[Finding]:
+def _findings(
+    weighed: Sequence[Weighed], roles: FileRoles, machine: Machine, driver: Driver
+) -> Iterator[Finding]:
     """One finding for each reason, at its worst. All errors share one fix."""
     errors = [problem for severity, problem in weighed if severity is Severity.ERROR]
     for reason in dict.fromkeys(problem.reason for _, problem in weighed):
@@ -172,6 +177,10 @@ def _findings(weighed: Sequence[Weighed], cast: Cast, machine: Machine, driver: 
             and machine.origin is not Origin.NOWHERE
         ):
             text += " This matters only if such a file is used."
-        fix = combined_fix(errors if worst is Severity.ERROR else alike, cast, machine, driver)
-        evidence = {"input": cast.program.name, "path": first.path, "files": paths[:20]} | first.evidence
+        fix = combined_fix(errors if worst is Severity.ERROR else alike, roles, machine, driver)
+        evidence: dict[str, Any] = {
+            "input": roles.program.name,
+            "path": first.path,
+            "files": paths[:20],
+        } | first.evidence
         yield finding(Check.PROGRAM, reason, text, fix=fix, severity=worst, **evidence)

@@ -2,30 +2,13 @@
 
 from dataclasses import dataclass
 
-from gpuvet.programs import Part
-from gpuvet.reasons import Reason
-from gpuvet.requirements import CudaSupport
+from gpuvet.model.programs import Part
+from gpuvet.model.reasons import Reason
+from gpuvet.model.requirements import CudaSupport
+from gpuvet.model.versions import at_least, branch, order
+from gpuvet.nvidia.releases import BRANCHES, FAMILIES, branch_for_cuda, branch_for_ptx, lowest_driver
 from gpuvet.rules.program.problem import Problem
 from gpuvet.rules.program.roles import runtime_of
-from gpuvet.tables import BRANCHES, FAMILIES
-from gpuvet.versions import at_least, branch, order
-
-
-def branch_for_cuda(cuda: str) -> int | None:
-    return next((number for number, row in BRANCHES.items() if order(row.cuda) >= order(cuda)), None)
-
-
-def branch_for_ptx(isa: str) -> int | None:
-    return next((number for number, row in BRANCHES.items() if order(row.ptx) >= order(isa)), None)
-
-
-def lowest_driver(runtime: str) -> str | None:
-    """From CUDA 11 on, a driver for any minor version runs all the others."""
-    family = FAMILIES.get(order(runtime)[0])
-    if family and family.minor_floor:
-        return family.minor_floor.removesuffix(".0")
-    number = branch_for_cuda(runtime)
-    return str(number) if number and order(runtime)[0] >= min(FAMILIES) else None
 
 
 @dataclass(frozen=True)

@@ -3,25 +3,33 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from gpuvet.libraries import cuda_of, from_toolkit
-from gpuvet.machine import Machine
-from gpuvet.programs import Kind
-from gpuvet.reasons import Reason
-from gpuvet.requirements import CudaSupport
+from gpuvet.model.machine import Machine
+from gpuvet.model.programs import Kind
+from gpuvet.model.reasons import Reason, Trait
+from gpuvet.model.requirements import CudaSupport
+from gpuvet.model.text import some
+from gpuvet.model.versions import branch, newest, order
+from gpuvet.nvidia.libraries import cuda_of, from_toolkit
+from gpuvet.nvidia.releases import BRANCHES, WITHOUT_TOOLKIT
 from gpuvet.rules.program.driver import Driver
 from gpuvet.rules.program.gpus import arch_of, first_branch, first_cuda, last_branch, last_cuda
 from gpuvet.rules.program.problem import Problem
-from gpuvet.rules.program.roles import Cast, uses_cuda
-from gpuvet.tables import BASE_IMAGES, BRANCHES, WITHOUT_TOOLKIT
-from gpuvet.text import some
-from gpuvet.versions import branch, newest, order
+from gpuvet.rules.program.roles import FileRoles, uses_cuda
 
-_OF_CUDA = {Reason.DRIVER_TOO_OLD, Reason.PTX_TOO_NEW, Reason.NO_KERNEL_IMAGE, Reason.REQUIREMENT_NOT_MET}
-_OF_THE_BUILD = {*_OF_CUDA, Reason.GLIBC_TOO_OLD, Reason.WRONG_ARCHITECTURE}
+# The glibc of common base images, as `ldd --version` gives it there.
+_BASE_IMAGES = {
+    "2.17": "CentOS 7",
+    "2.27": "Ubuntu 18.04",
+    "2.28": "Rocky Linux 8",
+    "2.31": "Ubuntu 20.04",
+    "2.34": "Rocky Linux 9",
+    "2.35": "Ubuntu 22.04",
+    "2.39": "Ubuntu 24.04",
+}
 _TOOLKITS = [row.cuda for row in BRANCHES.values() if row.cuda not in WITHOUT_TOOLKIT]
 
 
-def combined_fix(problems: Sequence[Problem], cast: Cast, machine: Machine, driver: Driver) -> str:
+def combined_fix(problems: Sequence[Problem], roles: FileRoles, machine: Machine, driver: Driver) -> str:
     """The way out on this machine, then that on another, then what both of them need."""
     if any(problem.reason is Reason.GPU_UNSUPPORTED_BY_DRIVER for problem in problems):
         # The driver has to change anyway, so the rest is mended for the one to come.
@@ -29,10 +37,10 @@ def combined_fix(problems: Sequence[Problem], cast: Cast, machine: Machine, driv
         driver = Driver(machine.driver_version)
         problems = [problem for problem in problems if not _cured_by(driver, problem)]
     reasons = {problem.reason for problem in problems if not problem.step}
-    build = _another_build(reasons, cast, machine) if reasons & _OF_THE_BUILD else None
+    build = _another_build(reasons, roles, machine)
     missing = dict.fromkeys(name for problem in problems for name in problem.evidence.get("libraries", ()))
     # A build with another toolkit links that toolkit's libraries.
-    replaced = [name for name in missing if reasons & _OF_CUDA and from_toolkit(name)]
+    replaced = [name for name in missing if _needs_another_cuda(reasons) and from_toolkit(name)]
     here = [
         *filter(None, [build]),
         *_instead_of(replaced, driver),
@@ -40,7 +48,7 @@ def combined_fix(problems: Sequence[Problem], cast: Cast, machine: Machine, driv
     ]
     anywhere = _steps(problem for problem in problems if not _of_the_machine(problem))
     anywhere += _install([name for name in missing if name not in replaced])
-    wanted = _another_machine(problems, cast, machine)
+    wanted = _another_machine(problems, roles, machine)
     if wanted is None:
         return " ".join((*here, *anywhere))
     there = f"{'Or use' if here else 'Use'} {wanted}{f', and install {some(replaced)}' if replaced else ''}."
@@ -108,35 +116,39 @@ def _toolkit(machine: Machine) -> str:
     return f"CUDA {own}" + (f" (or up to {latest}, if every kernel gets a cubin)" if later else "")
 
 
-def _another_build(reasons: set[Reason], cast: Cast, machine: Machine) -> str:
+def _needs_another_cuda(reasons: set[Reason]) -> bool:
+    return any(reason.has(Trait.CUDA_BUILD) for reason in reasons)
+
+
+def _another_build(reasons: set[Reason], roles: FileRoles, machine: Machine) -> str | None:
     how = []
     # A build for another CPU has to suit the driver and the GPUs too.
-    ported = Reason.WRONG_ARCHITECTURE in reasons and any(uses_cuda(part.binary) for part in cast.deciding)
-    if reasons & _OF_CUDA or (ported and (machine.driver_version or machine.cards)):
+    ported = Reason.WRONG_ARCHITECTURE in reasons and any(uses_cuda(part.binary) for part in roles.deciding)
+    if _needs_another_cuda(reasons) or (ported and (machine.driver_version or machine.cards)):
         how.append(f"with {_toolkit(machine)}")
         if archs := sorted(set(filter(None, map(arch_of, machine.cards)))):
             flags = " ".join(f"-gencode arch=compute_{arch},code=sm_{arch}" for arch in archs)
             how.append(f"for {' and '.join(f'sm_{arch}' for arch in archs)} (`{flags}`)")
-        if cast.program.kind is Kind.IMAGE:
+        if roles.program.kind is Kind.IMAGE:
             how.append("on an nvidia/cuda base image of that version")
     if Reason.WRONG_ARCHITECTURE in reasons:
         how.append(f"for {machine.cpu}")
-    glibc = cast.program.own_glibc if cast.program.self_contained else machine.glibc
+    glibc = roles.program.own_glibc if roles.program.self_contained else machine.glibc
     if Reason.GLIBC_TOO_OLD in reasons:
-        base = next((name for v, name in reversed(BASE_IMAGES.items()) if order(v) <= order(glibc)), None)
+        base = next((name for v, name in reversed(_BASE_IMAGES.items()) if order(v) <= order(glibc)), None)
         older = f"glibc {glibc} or older and its compiler" if glibc else "an older glibc and compiler"
         how.append(f"on a base with {older}{f', such as {base}' if base else ''}")
-    published = cast.framework or cast.program.kind is Kind.WHEEL
-    return f"{'Install a build made' if published else 'Rebuild'} {', '.join(how)}."
+    published = roles.framework or roles.program.kind is Kind.WHEEL
+    return f"{'Install a build made' if published else 'Rebuild'} {', '.join(how)}." if how else None
 
 
-def _another_machine(problems: Sequence[Problem], cast: Cast, machine: Machine) -> str | None:
+def _another_machine(problems: Sequence[Problem], roles: FileRoles, machine: Machine) -> str | None:
     def worst(reason: Reason) -> str | None:
         wants = (problem.machine for problem in problems if problem.reason is reason and problem.machine)
         return max(wants, key=lambda want: max(map(order, want.split())), default=None)
 
     wants = {reason: want for reason in dict.fromkeys(p.reason for p in problems) if (want := worst(reason))}
-    base = wants.pop(Reason.GLIBC_TOO_OLD, None) if cast.program.self_contained else None
+    base = wants.pop(Reason.GLIBC_TOO_OLD, None) if roles.program.self_contained else None
     wanted = list(dict.fromkeys(wants.values()))
     driver = newest(problem.driver for problem in problems)
     if driver and not any(want.startswith("exactly driver") for want in wanted):

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 
-from gpuvet.machine import Card
-from gpuvet.rules.program.driver import branch_for_cuda
-from gpuvet.tables import FIRST_CUDA, TEGRA, architecture_of_capability
-from gpuvet.versions import newest, order
+from gpuvet.model.machine import Card
+from gpuvet.model.versions import newest, order
+from gpuvet.nvidia.gpus import FIRST_CUDA, TEGRA, architecture_of_capability
+from gpuvet.nvidia.releases import branch_for_cuda
 
 
 def arch_of(card: Card) -> int | None:

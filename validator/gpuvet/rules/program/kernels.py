@@ -2,16 +2,17 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from gpuvet.machine import Card
-from gpuvet.programs import Code, Kernels, Part
-from gpuvet.reasons import Reason
+from gpuvet.model.machine import Card
+from gpuvet.model.programs import Code, Kernels, Part
+from gpuvet.model.reasons import Reason
+from gpuvet.model.text import some
+from gpuvet.model.versions import order
+from gpuvet.nvidia.gpus import TEGRA
+from gpuvet.nvidia.releases import branch_for_ptx
 from gpuvet.rules.compat import dropped_architecture
-from gpuvet.rules.program.driver import Driver, branch_for_ptx
+from gpuvet.rules.program.driver import Driver
 from gpuvet.rules.program.gpus import arch_of, describe
 from gpuvet.rules.program.problem import Problem
-from gpuvet.tables import TEGRA
-from gpuvet.text import some
-from gpuvet.versions import order
 
 
 def targets(codes: Iterable[Code]) -> tuple[str, ...]:

@@ -2,16 +2,17 @@
 
 from dataclasses import dataclass, field
 
-from gpuvet.facts import Candidate
-from gpuvet.libraries import LIBCUDA
-from gpuvet.machine import Card, Machine, Origin
-from gpuvet.programs import OwnLibcuda, Program
-from gpuvet.reasons import Reason
+from gpuvet.model.facts import Candidate
+from gpuvet.model.machine import Card, Machine, Origin
+from gpuvet.model.programs import OwnLibcuda, Program
+from gpuvet.model.reasons import Reason
+from gpuvet.model.versions import at_least, branch, order
+from gpuvet.nvidia.gpus import BRANDS_WITHOUT_FORWARD_COMPAT
+from gpuvet.nvidia.libraries import LIBCUDA
+from gpuvet.nvidia.releases import FAMILIES, branch_cuda
 from gpuvet.rules.program.driver import Driver
 from gpuvet.rules.program.gpus import describe
 from gpuvet.rules.program.problem import Problem
-from gpuvet.tables import BRANDS_WITHOUT_FORWARD_COMPAT, FAMILIES
-from gpuvet.versions import at_least, branch, branch_cuda, order
 
 
 @dataclass

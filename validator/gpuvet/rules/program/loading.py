@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from gpuvet.libraries import NVML, from_any_linux, from_toolkit
-from gpuvet.machine import Machine, Origin
-from gpuvet.programs import OFF_PATH, Kind, Part, Program
-from gpuvet.reasons import Reason
+from gpuvet.model.machine import Machine, Origin
+from gpuvet.model.programs import OFF_PATH, Kind, Part, Program
+from gpuvet.model.reasons import Reason
+from gpuvet.model.text import some
+from gpuvet.model.versions import newest_symbol_version, order
+from gpuvet.nvidia.libraries import NVML, from_any_linux, from_toolkit
 from gpuvet.rules.program.problem import Problem
-from gpuvet.text import some
-from gpuvet.versions import newest_symbol_version, order
 
 _TOOLCHAIN = ("GLIBC_", "GLIBCXX_", "CXXABI_", "GCC_")
 _NOT_FOUND = {

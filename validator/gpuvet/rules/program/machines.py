@@ -1,11 +1,11 @@
 """The machine that a report describes."""
 
-from gpuvet.facts import Facts
-from gpuvet.gpu_models import card_named
-from gpuvet.machine import Card, Machine, Origin
+from gpuvet.model.facts import Facts
+from gpuvet.model.machine import Card, Machine, Origin
+from gpuvet.nvidia.gpus import card_named
+from gpuvet.nvidia.releases import branch_cuda
 from gpuvet.rules.compat import working_compat
 from gpuvet.rules.targets import is_selected
-from gpuvet.versions import branch_cuda
 
 _CPUS = {"amd64": "x86_64", "arm64": "aarch64", "386": "i386", "i686": "i386"}
 

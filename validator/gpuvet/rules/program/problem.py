@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from gpuvet.reasons import Reason
+from gpuvet.model.reasons import Reason
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from gpuvet.machine import Card, Machine
-from gpuvet.tables import BRAND_NAMES
-from gpuvet.versions import order
+from gpuvet.model.machine import Card, Machine
+from gpuvet.model.versions import order
+from gpuvet.nvidia.gpus import BRAND_NAMES
 
 _TERM = re.compile(r"(cuda|driver|arch|brand)(!=|<=|>=|=|<|>)(.+)", re.IGNORECASE)
 _COMPARE: dict[str, Callable[[Any, Any], bool]] = {"=": operator.eq, "!=": operator.ne, "<": operator.lt}

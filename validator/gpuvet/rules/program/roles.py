@@ -9,9 +9,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from gpuvet.libraries import cuda_of, from_driver, from_toolkit, stem
-from gpuvet.programs import Binary, Kind, Part, Program
-from gpuvet.versions import order
+from gpuvet.model.programs import Binary, Kind, Part, Program
+from gpuvet.model.versions import order
+from gpuvet.nvidia.libraries import cuda_of, from_driver, from_toolkit, stem
 
 _FRAMEWORK = re.compile(
     r"/(?:lib)?(torch(?=/|_cuda)|tensorflow(?=[/_.])|jax(?=lib/|_plugins/|_cuda)|cupy(?=/|_backends/)|"
@@ -28,7 +28,7 @@ _CORE_SHARE = 4  # a framework's core is its files with at least a quarter of th
 
 
 @dataclass(frozen=True)
-class Cast:
+class FileRoles:
     program: Program  # each of its `starts` must work
     leads: tuple[Part, ...]  # alternatives, of which one must work
     others: tuple[Part, ...]  # trouble with these is worth a warning at most
@@ -76,7 +76,7 @@ def is_framework(path: str) -> bool:
     return _FRAMEWORK.search(path) is not None
 
 
-def cast_of(program: Program) -> Cast:
+def assign_roles(program: Program) -> FileRoles:
     places = {part.path: part.path.removeprefix(program.base) for part in program.parts}
     parts = [part for part in program.parts if not _UNUSED_FOLDERS.search(places[part.path])]
     users = [part for part in parts if uses_cuda(part.binary)]
@@ -96,7 +96,7 @@ def cast_of(program: Program) -> Cast:
         leads = [] if program.starts else parts
     chosen = {part.path for part in leads}
     others = (part for part in parts if part.path not in chosen and part.path not in nvidias)
-    return Cast(program, tuple(leads), tuple(others), framework=bool(core))
+    return FileRoles(program, tuple(leads), tuple(others), framework=bool(core))
 
 
 def _framework_core(users: Sequence[tuple[str, Part]], runtimes: Sequence[Part]) -> list[Part]:

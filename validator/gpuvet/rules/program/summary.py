@@ -2,29 +2,30 @@
 
 from collections.abc import Iterator, Sequence
 
-from gpuvet.libraries import from_driver
-from gpuvet.machine import Machine, Origin
-from gpuvet.needs import FileNeeds, Needs
-from gpuvet.programs import Kind, Part
-from gpuvet.rules.program.driver import Driver, branch_for_ptx, lowest_driver
+from gpuvet.model.machine import Machine, Origin
+from gpuvet.model.needs import FileNeeds, Needs
+from gpuvet.model.programs import Kind, Part
+from gpuvet.model.text import plain, some
+from gpuvet.model.versions import newest, order
+from gpuvet.nvidia.libraries import from_driver
+from gpuvet.nvidia.releases import branch_for_ptx, lowest_driver
+from gpuvet.rules.program.driver import Driver
 from gpuvet.rules.program.gpus import arch_of
 from gpuvet.rules.program.kernels import targets
 from gpuvet.rules.program.loading import needed_version
-from gpuvet.rules.program.roles import Cast, is_cudart, is_nvidias, runtime_of, uses_cuda
-from gpuvet.text import plain, some
-from gpuvet.versions import newest, order
+from gpuvet.rules.program.roles import FileRoles, is_cudart, is_nvidias, runtime_of, uses_cuda
 
 _MOST_FILES, _MOST_LINKS = 40, 100
 
 
-def needs_of(cast: Cast, unknown: Sequence[str]) -> Needs:
-    program, deciding = cast.program, cast.deciding
+def needs_of(roles: FileRoles, unknown: Sequence[str]) -> Needs:
+    program, deciding = roles.program, roles.deciding
     inside = [part for part in deciding if part.inside]
     everything = {p.path: p for p in (*inside, *program.parts)}.values()
-    users = {part.path: part for part in (*deciding, *cast.others) if uses_cuda(part.binary)}
+    users = {part.path: part for part in (*deciding, *roles.others) if uses_cuda(part.binary)}
     decides = {part.path for part in deciding}
     started = [part for closure in program.starts for part in closure]
-    chosen = [*started, *_least_demanding(cast.leads)]
+    chosen = [*started, *_least_demanding(roles.leads)]
     # NVIDIA's libraries are often built with a later minor version than the program itself.
     own = [p for p in chosen if not is_nvidias(p) or is_cudart(p.binary)]
     runtime, highest = (newest(r[0] for p in parts if (r := runtime_of(p.binary))) for parts in (own, chosen))
@@ -41,7 +42,9 @@ def needs_of(cast: Cast, unknown: Sequence[str]) -> Needs:
         glibc=newest(needed_version("GLIBC", part) for part in inside),
         libstdcxx=newest(needed_version("GLIBCXX", part) for part in inside),
         own_glibc=program.own_glibc,
-        files=tuple(_file(cast.name_of(p), p, p.path in decides) for p in list(users.values())[:_MOST_FILES]),
+        files=tuple(
+            _file(roles.name_of(p), p, p.path in decides) for p in list(users.values())[:_MOST_FILES]
+        ),
         libraries=tuple(links.values())[:_MOST_LINKS],
         opens=tuple(sorted({name for part in deciding for name in part.binary.opens if part.path in users})),
         require=tuple(plain(f"{name}={value}", 4000) for name, value in program.require.items())[:16],
@@ -81,13 +84,13 @@ def _file(name: str, part: Part, decides: bool) -> FileNeeds:
     )
 
 
-def unknowns(cast: Cast, machine: Machine, driver: Driver) -> Iterator[str]:
-    program = cast.program
-    users = [part for part in cast.deciding if uses_cuda(part.binary)]
+def unknowns(roles: FileRoles, machine: Machine, driver: Driver) -> Iterator[str]:
+    program = roles.program
+    users = [part for part in roles.deciding if uses_cuda(part.binary)]
     if program.not_followed:
         yield f"Links that lead out of the input were not followed: {some(program.not_followed, 3)}."
     opens = {name for part in users for name in part.binary.opens if not from_driver(name)}
-    if opens or cast.framework:
+    if opens or roles.framework:
         hints = f", such as {some(sorted(opens))}" if opens else ""
         yield f"Whether libraries that are opened by name at run time are there{hints}."
     if not users and program.kind is not Kind.FILE:
@@ -104,11 +107,11 @@ def unknowns(cast: Cast, machine: Machine, driver: Driver) -> Iterator[str]:
         yield f"Whether {driver} supports this CUDA or PTX version: both are newer than gpuvet's tables."
     if codes and not any(map(arch_of, machine.cards)):
         yield "The GPU, so it was not checked that there is code for it."
-    if cast.framework and not runtimes:
+    if roles.framework and not runtimes:
         yield "The CUDA runtime that it opens at run time, which is not in the input."
     if users and not codes:
         yield "Which GPUs it supports: it holds no kernels, so it compiles or loads them at run time."
-    if machine.cpu is None and cast.deciding:
+    if machine.cpu is None and roles.deciding:
         yield "The target's CPU architecture."
     if not program.self_contained and (machine.origin is not Origin.HERE or program.kind is Kind.WHEEL):
         yield f"The target's {'' if machine.glibc else 'glibc, '}libstdc++ and other installed libraries."

@@ -2,19 +2,20 @@
 
 from collections.abc import Iterator
 
-from gpuvet.libraries import from_toolkit
-from gpuvet.machine import Machine, Origin
-from gpuvet.programs import Kind, Program
-from gpuvet.reasons import Reason
-from gpuvet.report import Check, Finding, Severity, finding
-from gpuvet.requirements import CudaSupport
-from gpuvet.rules.program.driver import Driver, branch_for_cuda
+from gpuvet.model.machine import Machine, Origin
+from gpuvet.model.programs import Kind, Program
+from gpuvet.model.reasons import Reason
+from gpuvet.model.report import Check, Finding, Severity, finding
+from gpuvet.model.requirements import CudaSupport
+from gpuvet.model.text import plain
+from gpuvet.model.versions import branch, newest
+from gpuvet.nvidia.libraries import from_toolkit
+from gpuvet.nvidia.releases import branch_for_cuda
+from gpuvet.rules.program.driver import Driver
 from gpuvet.rules.program.gpus import describe, first_branch, last_branch
 from gpuvet.rules.program.problem import Problem
 from gpuvet.rules.program.require import holds, required_cuda
-from gpuvet.rules.program.roles import Cast, is_framework, runtime_of
-from gpuvet.text import plain
-from gpuvet.versions import branch, newest
+from gpuvet.rules.program.roles import FileRoles, is_framework, runtime_of
 
 _MOST_UNREADABLE = 10
 
@@ -70,8 +71,8 @@ def gpu_problems(machine: Machine) -> Iterator[Problem]:
             yield Problem(Reason.GPU_UNSUPPORTED_BY_DRIVER, f"{text}, which came after it.", step=step)
 
 
-def doubts(cast: Cast, machine: Machine, *, cuda: bool) -> Iterator[Finding]:
-    program, judged = cast.program, machine.origin is not Origin.NOWHERE
+def doubts(roles: FileRoles, machine: Machine, *, cuda: bool) -> Iterator[Finding]:
+    program, judged = roles.program, machine.origin is not Origin.NOWHERE
     if program.musl:
         text = f"{program.name} has musl and no glibc, so the driver's libraries cannot load in it."
         yield finding(
@@ -96,8 +97,8 @@ def doubts(cast: Cast, machine: Machine, *, cuda: bool) -> Iterator[Finding]:
         )
 
 
-def how_it_runs(cast: Cast, driver: Driver) -> Iterator[Finding]:
-    runtimes = (need[0] for part in cast.deciding if (need := runtime_of(part.binary)))
+def how_it_runs(roles: FileRoles, driver: Driver) -> Iterator[Finding]:
+    runtimes = (need[0] for part in roles.deciding if (need := runtime_of(part.binary)))
     runtime = newest(r for r in runtimes if driver.support(r) is not CudaSupport.NONE)
     if driver.compat:
         support, how = CudaSupport.FORWARD, f"runs through forward compatibility, on {driver}"
@@ -107,7 +108,7 @@ def how_it_runs(cast: Cast, driver: Driver) -> Iterator[Finding]:
     else:
         return
     fix = "Nothing to fix, unless it calls a feature of a newer driver, or compiles PTX at run time."
-    text = f"{cast.program.name} {how}."
+    text = f"{roles.program.name} {how}."
     yield finding(
         Check.PROGRAM, Reason.REQUIREMENT_MET, text, fix=fix, severity=Severity.INFO, support=support
     )

@@ -1,0 +1,36 @@
+"""A node's labels in a quarter of a dict's memory: like nodes share one table of keys."""
+
+import functools
+from collections.abc import Iterator, Mapping
+
+from gpuvet.model.text import shared
+
+
+class Labels(Mapping[str, str]):
+    __slots__ = ("_places", "_values")
+
+    def __init__(self, labels: Mapping[str, str]) -> None:
+        self._places = _places(tuple(labels))
+        self._values = tuple(map(shared, labels.values()))
+
+    def __getitem__(self, key: str) -> str:
+        return self._values[self._places[key]]
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._places
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._places)
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, Labels) and other._places is self._places:
+            return self._values == other._values
+        return super().__eq__(other)
+
+
+@functools.lru_cache(maxsize=256)
+def _places(keys: tuple[str, ...]) -> dict[str, int]:
+    return {shared(key): place for place, key in enumerate(keys)}

@@ -1,0 +1,179 @@
+"""A Node, without the 26 KB that we do not need."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Self
+
+from gpuvet.model.text import shared
+from gpuvet.model.versions import numbers
+from gpuvet.rules.labels import CAPACITY, describes_instances
+from gpuvet_operator.api import names
+from gpuvet_operator.api.dra import DraOffer
+from gpuvet_operator.api.labels import Labels
+from gpuvet_operator.api.names import Json
+
+_GPU_LABELS = (
+    "nvidia.com/gpu.present",
+    "feature.node.kubernetes.io/pci-10de.present",
+    "feature.node.kubernetes.io/pci-0300_10de.present",
+    "feature.node.kubernetes.io/pci-0302_10de.present",
+)
+# These are there from the start, on a node whose driver never comes up too.
+_CLOUD_LABELS = (
+    "cloud.google.com/gke-accelerator",
+    "karpenter.k8s.aws/instance-gpu-manufacturer",
+    "kubernetes.azure.com/accelerator",
+)
+_GPU_RESOURCES = ("nvidia.com/gpu", "nvidia.com/mig-")  # prefixes: sharing adds ".shared"
+WORKLOAD_CONFIG = "nvidia.com/gpu.workload.config"
+_RUNS_ONLY_VMS = ("vm-passthrough", "vm-vgpu")
+SCALE_DOWN_TAINTS = ("ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted", "karpenter.sh/disruption")
+
+
+@dataclass(frozen=True, slots=True)
+class Taint:
+    key: str
+    value: str
+    effect: str
+
+
+@dataclass(frozen=True, slots=True)
+class Condition:
+    type: str
+    status: str
+    reason: str
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
+class Shortfall:
+    """A GPU resource of which the device plugin has marked some units unhealthy."""
+
+    resource: str
+    allocatable: int
+    capacity: int
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    name: str
+    uid: str
+    labels: Labels
+    taints: tuple[Taint, ...]
+    conditions: dict[str, Condition]  # ours only
+    ready: bool
+    boot_id: str
+    advertises_gpus: bool | None  # None where the node has no GPU resource at all
+    gpu_capacity: int  # of nvidia.com/gpu; 0 where some GPUs are offered under other names
+    revalidate: str | None
+    created: datetime
+    cordoned: bool
+    leaving: bool  # it is being deleted, or an autoscaler is taking it away
+    allocatable: tuple[tuple[str, int], ...]  # of each GPU resource
+    # What NVIDIA's labels claim. The MIG instances are a digest: empty for none, None with no labels.
+    labelled_driver: str | None
+    labelled_mig: str | None
+    shortfalls: tuple[Shortfall, ...]
+    dra: DraOffer = DraOffer.UNKNOWN  # from its ResourceSlices
+
+    @classmethod
+    def from_json(cls, body: Json) -> Self:
+        metadata, spec, status = body["metadata"], body.get("spec", {}), body.get("status", {})
+        taints = tuple(
+            Taint(*(shared(t.get(key, "")) for key in ("key", "value", "effect")))
+            for t in spec.get("taints", [])
+        )
+        labels = metadata.get("labels", {})
+        conditions = status.get("conditions", [])
+        # Allocatable wins: it falls to zero as soon as the device plugin dies, and capacity lags.
+        offered = status.get("capacity", {}) | status.get("allocatable", {})
+        counts = {key: count for key, count in offered.items() if key.startswith(_GPU_RESOURCES)}
+        split = any(count != "0" for key, count in counts.items() if key != CAPACITY)
+        capacity = status.get("capacity", {}).get(CAPACITY, "")
+        amounts = (
+            Shortfall(shared(key), _count(n), _count(status.get("capacity", {}).get(key, n)))
+            for key, n in sorted(counts.items())
+        )
+        return cls(
+            name=metadata["name"],
+            uid=metadata["uid"],
+            labels=Labels(labels),
+            labelled_driver=_labelled_driver(labels),
+            labelled_mig=_labelled_mig(labels),
+            taints=taints,
+            conditions={
+                shared(c["type"]): Condition(
+                    *(shared(c.get(key, "")) for key in ("type", "status", "reason", "message"))
+                )
+                for c in conditions
+                if c["type"] in names.NODE_CONDITIONS
+            },
+            ready=any(c["type"] == "Ready" and c["status"] == "True" for c in conditions),
+            boot_id=status.get("nodeInfo", {}).get("bootID", ""),
+            advertises_gpus=any(count != "0" for count in counts.values()) if counts else None,
+            gpu_capacity=int(capacity) if capacity.isdecimal() and not split else 0,
+            revalidate=names.revalidate_token(metadata),
+            created=datetime.fromisoformat(metadata["creationTimestamp"]),
+            cordoned=spec.get("unschedulable", False),
+            leaving="deletionTimestamp" in metadata or any(t.key in SCALE_DOWN_TAINTS for t in taints),
+            allocatable=tuple((shared(key), _count(n)) for key, n in sorted(counts.items()) if n != "0"),
+            shortfalls=tuple(each for each in amounts if each.allocatable < each.capacity),
+        )
+
+    def has_taint(self, key: str) -> bool:
+        return any(taint.key == key for taint in self.taints)
+
+    @property
+    def capacity(self) -> str:
+        return ",".join(f"{key}={count}" for key, count in (*self.allocatable, ("all", self.gpu_capacity)))
+
+    def offers(self, resource: str) -> int:
+        return dict(self.allocatable).get(resource, 0)
+
+    def deploy_label(self, operand: str) -> str:
+        """The GPU Operator's switch for an operand. A driver restart leaves those that were absent empty."""
+        return self.labels.get(f"nvidia.com/gpu.deploy.{operand}", "")
+
+    def deploys(self, operand: str) -> bool:
+        """Any value but "false" counts, since a pause replaces "true"."""
+        return self.deploy_label(operand) not in ("", "false")
+
+    @property
+    def uses_dra(self) -> bool:
+        return self.dra.has_devices or self.deploys("dra-driver")
+
+    @property
+    def labelled_for_vms(self) -> bool:
+        if WORKLOAD_CONFIG in self.labels:
+            return self.labels[WORKLOAD_CONFIG] in _RUNS_ONLY_VMS
+        # With sandboxWorkloads.defaultWorkload, only the operands tell. A move to DRA leaves vGPU's label on.
+        return self.deploys("vfio-manager") or (
+            self.deploys("vgpu-manager") and not self.deploys("dra-driver")
+        )
+
+    def runs_cuda(self, *, known: bool = False) -> bool:
+        """A kubelet keeps a resource at zero for good, so that alone counts only on a `known` GPU node."""
+        if self.labelled_for_vms or self.labels.get("kubernetes.io/os", "linux") != "linux":
+            return False
+        by_resource = self.advertises_gpus is not None if known else self.advertises_gpus
+        by_cloud = any(self.labels.get(key, "").startswith("nvidia") for key in _CLOUD_LABELS)
+        return bool(by_resource) or by_cloud or any(self.labels.get(key) == "true" for key in _GPU_LABELS)
+
+
+def _labelled_mig(labels: dict[str, str]) -> str | None:
+    claims = {key: value for key, value in labels.items() if key.startswith("nvidia.com/mig-")}
+    if describes_instances(labels):
+        claims |= {key: labels.get(key, "") for key in ("nvidia.com/gpu.product", "nvidia.com/gpu.count")}
+    return names.digest(claims) if claims else "" if "nvidia.com/gpu.product" in labels else None
+
+
+def _labelled_driver(labels: dict[str, str]) -> str | None:
+    parts = (labels.get(f"nvidia.com/cuda.driver.{part}") for part in ("major", "minor", "rev"))
+    claim = labels.get("nvidia.com/cuda.driver-version.full") or ".".join(filter(None, parts))
+    return claim if numbers(claim) else None
+
+
+def _count(quantity: str) -> int:
+    """The API server writes 1000 as "1k"."""
+    digits = quantity.removesuffix("k")
+    return int(digits) * (1 if digits == quantity else 1000) if digits.isdecimal() else 1

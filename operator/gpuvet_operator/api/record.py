@@ -1,0 +1,250 @@
+"""A GpuNodeReport's status: the verdict that users read, and all that the operator remembers of a node.
+
+A later version may have written it. Its unknown fields stay for as long as the part that holds them: those
+of a finding, of the last run or of the facts until the next run, and those of the status and its state
+for good.
+"""
+
+import json
+import zlib
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from typing import Any, Self
+
+from gpuvet.model.codec import DecodeError, Extensible, decode_stored, encode, is_known
+from gpuvet.model.facts import Facts, Model, PciGpu, Sum
+from gpuvet.model.reasons import Reason, Verdict
+from gpuvet.model.report import Check, Finding, Report, Severity, finding, known_verdict
+from gpuvet.model.text import shared
+from gpuvet_operator.api.names import Json
+from gpuvet_operator.api.request import Request
+
+
+def _pack(facts: Json) -> bytes:
+    return zlib.compress(json.dumps(facts, sort_keys=True, separators=(",", ":")).encode())
+
+
+_NO_FACTS = _pack({})
+
+
+def _sharing_text(data: Any) -> Any:
+    if isinstance(data, dict):
+        return {shared(key): _sharing_text(value) for key, value in data.items()}
+    if isinstance(data, list):
+        return list(map(_sharing_text, data))
+    return shared(data) if isinstance(data, str) else data
+
+
+@dataclass(frozen=True, slots=True)
+class LastRun(Extensible):
+    request: Request
+    pod_uid: str
+    verdict: Verdict  # before the cluster's own findings
+    misses: int = 0  # runs in a row without a pass
+
+
+@dataclass(frozen=True, slots=True)
+class GpuResults(Extensible):
+    """Each GPU's latest result on this boot. It stands while the GPU is busy."""
+
+    driver_version: str | None = None
+    verified: tuple[str, ...] = ()
+    faulty: tuple[Sum, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class SandboxFailure(Extensible):
+    """The full pod could not start, so the driver stage is owed a run alone."""
+
+    request: Request
+    pod_uid: str
+    message: str
+    unscheduled: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Change(Extensible):
+    """Where the GPU Operator's driver upgrade and MIG manager stand on the node, and since when."""
+
+    upgrade: str
+    mig: str
+    since: datetime
+    stuck: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Failure(Extensible):
+    at: datetime
+    reason: Reason
+    message: str
+    gpu_uuids: tuple[str, ...] = ()
+    driver_version: str | None = None
+    boot_id: str | None = None
+    log_tail: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class State(Extensible):
+    last_run: LastRun | None = None
+    gpu_results: GpuResults | None = None
+    sandbox_failure: SandboxFailure | None = None
+    proven_access: str | None = None  # the access settings with which this node has passed
+    advertised: bool = False
+    mig_on_demand: bool | None = None  # as the node's ResourceSlices last showed
+    unadvertised_since: datetime | None = None
+    unallocatable_since: datetime | None = None
+    recounts: int = 0  # recent runs that followed a change in the GPUs on offer
+    unlabelled_since: datetime | None = None
+    miscounted_since: datetime | None = None
+    change: Change | None = None
+    changes: int = 0
+    failures: int = 0  # runs that failed since the last pass, reboot or new driver
+    suspect: bool = False  # one has failed since the last pass, on whatever boot
+    starting_since: datetime | None = None  # the node joined or rebooted then, and has not passed since
+    seen_boot: str | None = None  # a boot that no run has measured yet
+    gated_since: datetime | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class WorkloadState(Extensible):
+    last_run: LastRun
+    checked_at: datetime  # the last run, or the last look at the digest
+
+
+@dataclass(frozen=True, slots=True)
+class WorkloadResult(Extensible):
+    name: str
+    image: str
+    verdict: Verdict
+    measured_at: datetime
+    state: WorkloadState
+    reason: Reason | None = None
+    findings: tuple[Finding, ...] = ()
+    image_digest: str | None = None
+    driver_version: str | None = None
+    failed_step: str | None = None
+    log_tail: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Record(Extensible):
+    validation: str = ""
+    verdict: Verdict | None = None
+    reason: Reason | None = None
+    findings: tuple[Finding, ...] = ()
+    driver_version: str | None = None
+    cuda_version: str | None = None
+    gpus: tuple[Model, ...] | None = None
+    boot_id: str | None = None
+    measured_at: datetime | None = None
+    state: State = field(default_factory=State)
+    gpus_tested: int | None = None
+    gpus_total: int | None = None
+    last_failure: Failure | None = None
+    duration_seconds: int | None = None
+    workloads: tuple[WorkloadResult, ...] = ()
+    facts: bytes = _NO_FACTS  # planning never looks inside, and packed they take a thirtieth of the memory
+
+    @classmethod
+    def from_json(cls, body: Json) -> Self:
+        """A field that cannot be read takes its default, and costs no other field."""
+        status = body.get("status", {})
+        rest = _sharing_text({key: value for key, value in status.items() if key != "facts"})
+        record = decode_stored(cls, rest | {"facts": _pack(status.get("facts", {}))}, "status", salvage=True)
+        return record._made_consistent()
+
+    def _made_consistent(self) -> Self:
+        run = self.state.last_run
+        verdict = self.verdict or (run.verdict if run else None)
+        if run is None and verdict is Verdict.PASSED:
+            verdict = None  # nothing says on which boot it passed
+        reason, findings = _explained(verdict, self.reason, self.findings)
+        if run and run.verdict is Verdict.PASSED:  # and only the cluster's findings are against the node
+            rest = (
+                f if f.check is Check.CLUSTER or not is_known(f.check) else f.in_a_pass()
+                for f in findings[1:]
+            )
+            findings = (*findings[:1], *rest)
+        workloads = []
+        for result in self.workloads:
+            own_reason, own_findings = _explained(result.verdict, result.reason, result.findings)
+            workloads.append(replace(result, reason=own_reason, findings=own_findings))
+        return replace(self, verdict=verdict, reason=reason, findings=findings, workloads=tuple(workloads))
+
+    def to_status(self) -> Json:
+        return {**encode(self), "facts": json.loads(zlib.decompress(self.facts))}
+
+    def measured(self) -> Report | None:
+        """Return the last run's verdict and findings, without the cluster's own."""
+        run = self.state.last_run
+        if run is None:
+            return None
+        return Report(run.verdict, tuple(f for f in self.findings if _is_of_run(f, run)))
+
+    def foreign_findings(self) -> list[Finding]:
+        """Return what a later version added to the last run's findings, and we cannot work out again."""
+        run = self.state.last_run
+        added = (f for f in self.findings if run and not _is_of_run(f, run))
+        return [f for f in added if f.check is not Check.CLUSTER or not f.understood]
+
+    @property
+    def hosts_vms(self) -> bool:
+        """Whether the last run found the node's GPUs set aside for virtual machines, and excused it."""
+        return self.verdict is Verdict.UNKNOWN and any(map(shows_vm_host, self.findings))
+
+    def workload(self, name: str | None) -> WorkloadResult | None:
+        return next((result for result in self.workloads if result.name == name), None)
+
+    def workload_verdict(self, result: WorkloadResult) -> Verdict:
+        """An image's pass is worth nothing on a node that has not passed itself."""
+        doubtful = result.verdict is Verdict.PASSED and self.verdict is not Verdict.PASSED
+        return Verdict.UNKNOWN if doubtful else known_verdict(result.verdict)
+
+    def with_state(self, **changes: Any) -> Self:
+        return replace(self, state=replace(self.state, **changes))
+
+    def showing(self, report: Report) -> Self:
+        return replace(self, verdict=report.verdict, reason=report.reason, findings=report.findings)
+
+    def with_facts(self, facts: Facts) -> Self:
+        return replace(
+            self,
+            driver_version=facts.driver_version,
+            cuda_version=facts.cuda_version,
+            gpus=facts.models,
+            facts=_pack(encode(facts)),
+        )
+
+
+def shows_vm_host(found: Finding) -> bool:
+    """The evidence is read, and not the facts, since it alone is there when the pod's log is out of reach."""
+    if found.reason is not Reason.NO_GPU_FOUND:
+        return False
+    try:
+        return any(decode_stored(PciGpu, gpu, "pci").passed_through for gpu in found.evidence.get("pci", ()))
+    except (DecodeError, TypeError):
+        return False
+
+
+def _is_of_run(found: Finding, run: LastRun) -> bool:
+    spoils_a_pass = run.verdict is Verdict.PASSED and found.verdict is not Verdict.PASSED
+    return found.check is not Check.CLUSTER and not spoils_a_pass
+
+
+def _explained(
+    verdict: Verdict | None, reason: Reason | None, findings: tuple[Finding, ...]
+) -> tuple[Reason | None, tuple[Finding, ...]]:
+    """Every verdict but a pass has a reason, and a first finding that gives it."""
+    if verdict is Verdict.PASSED:
+        return None, tuple(found.in_a_pass() for found in findings)
+    if verdict is None:
+        return None, findings
+    if findings and reason in (None, findings[0].reason):
+        return findings[0].reason, findings
+    stand_in = finding(
+        Check.POD,
+        reason or Reason.VALIDATOR_ERROR,
+        "The stored finding for this verdict cannot be read. The next run replaces it.",
+        severity=Severity.ERROR if verdict is Verdict.FAILED else Severity.WARNING,
+    )
+    return stand_in.reason, (stand_in, *findings)

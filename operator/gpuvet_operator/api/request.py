@@ -1,0 +1,67 @@
+"""The question that a run answers. A pod carries it, and the node's report then keeps it."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from gpuvet.model.codec import Extensible
+from gpuvet.model.report import Report
+
+
+@dataclass(frozen=True, slots=True)
+class Request(Extensible):
+    node_uid: str
+    boot_id: str
+    access: str  # digests: how the pod reaches GPUs,
+    spec: str  # what else in the spec can change the result,
+    template: str  # and the chart's settings for the pod
+    labelled_driver: str | None = None
+    labelled_mig: str | None = None
+    node_token: str | None = None
+    validation_token: str | None = None
+    spec_token: str | None = None
+    capacity: str | None = None  # the GPUs that the node offers
+    changes: int = 0  # steps of driver upgrades and MIG changes seen so far
+    gpus: int | None = None  # how many the pod requests; None where it is given all
+    mig_on_demand: bool | None = None  # the node's DRA driver makes MIG instances as pods claim them
+    # For a workload, `spec` is a digest of its settings and `labelled_driver` the driver that was measured.
+    workload: str | None = None
+    lookup: bool | None = None  # the pod only shows which digest the image's tag has now
+
+    def same_boot(self, other: "Request") -> bool:
+        return (self.node_uid, self.boot_id) == (other.node_uid, other.boot_id)
+
+    def same_settings(self, other: "Request") -> bool:
+        return (self.access, self.spec) == (other.access, other.spec)
+
+    def still_holds(self, current: "Request") -> bool:
+        """Say whether an answer to this request is still of use."""
+        unchanged = (self.template, self.changes) == (current.template, current.changes)
+        unchanged = unchanged and self.mig_on_demand == current.mig_on_demand
+        return unchanged and self.same_boot(current) and self.same_settings(current)
+
+    def same_gpus(self, answered: "Request") -> bool:
+        same_capacity = answered.capacity in (None, self.capacity)
+        unchanged = (self.changes, self.mig_on_demand) == (answered.changes, answered.mig_on_demand)
+        return same_capacity and unchanged and self.same_mig(answered)
+
+    def same_mig(self, answered: "Request") -> bool:
+        return self.labelled_mig is None or self.labelled_mig == (answered.labelled_mig or "")
+
+    def has_new_token(self, answered: "Request") -> bool:
+        """A new value of the revalidate annotation or field asks for a run. Removing it does not."""
+        pairs = (
+            (self.node_token, answered.node_token),
+            (self.validation_token, answered.validation_token),
+            (self.spec_token, answered.spec_token),
+        )
+        return any(token not in (None, before) for token, before in pairs)
+
+
+@dataclass(frozen=True)
+class Run:
+    """A request with its answer."""
+
+    request: Request
+    pod_uid: str
+    at: datetime
+    report: Report

@@ -1,0 +1,164 @@
+"""All that the operator knows of the cluster, and which nodes each change sends to the queue."""
+
+import asyncio
+from collections import Counter
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import Any
+
+from gpuvet.rules.labels import has_version_labels
+from gpuvet_operator.api import names
+from gpuvet_operator.api.config import Config
+from gpuvet_operator.api.dra import DraOffer, ResourceSlice, highest
+from gpuvet_operator.api.names import Json
+from gpuvet_operator.api.node import Node
+from gpuvet_operator.api.pod import Pod
+from gpuvet_operator.api.record import Record
+from gpuvet_operator.api.validation import Validation, selecting
+from gpuvet_operator.controller.queue import WorkQueue
+from gpuvet_operator.fleet.ownership import Fleet, fleets
+from gpuvet_operator.kube.client import NODES, REPORTS, VALIDATIONS, Resource, validator_pods
+from gpuvet_operator.kube.store import Store
+from gpuvet_operator.pods.job import Job
+
+RUNTIME_CLASSES = Resource("node.k8s.io/v1", "runtimeclasses")
+_SANDBOX_EVENTS = ("FailedCreatePodSandBox", "FailedMount")
+
+
+class Cluster:
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        self.queue = WorkQueue()
+        self.changed = asyncio.Event()  # some GpuValidation's status may be out of date
+        self.synced = False
+        self.jobs: dict[str, Job] = {}
+        self.nodes = Store(Node.from_json, self._node_object_changed)
+        self.reports = Store(Record.from_json, self._node_changed)
+        self.pods = Store(Pod.from_json, self._pod_changed)
+        self.validations = Store(Validation.from_json, self._validation_changed)
+        self.runtime_classes: Store[bool] = Store(lambda _: True, self._runtime_class_changed)
+        self.slices = Store(ResourceSlice.from_json, self._slice_changed)  # SliceWatcher fills it, not kopf
+        self.pod_resource = validator_pods(config.namespace)
+        self.stores: dict[Resource, Store[Any]] = {
+            RUNTIME_CLASSES: self.runtime_classes,
+            VALIDATIONS: self.validations,
+            NODES: self.nodes,
+            REPORTS: self.reports,
+            self.pod_resource: self.pods,
+        }
+        self._sandbox_errors: dict[str, str] = {}  # by pod UID
+        self._discovered: set[str] = set()  # nodes with feature discovery's labels
+        self._slices_known = False
+        self._dra_offers: dict[str, dict[str, DraOffer]] = {}  # by node, and then by slice
+        self._owners: dict[str, tuple[str, bool]] = {}  # each node's validation, and whether it is tainted
+        self._owned: Counter[tuple[str, bool]] = Counter()
+
+    def job_for(self, node: str) -> Job | None:
+        return self.jobs[self._owners[node][0]] if node in self._owners else None
+
+    def node_for(self, name: str) -> Node | None:
+        node, offers = self.nodes.items.get(name), self._dra_offers.get(name, {})
+        return replace(node, dra=highest(offers.values())) if node and self._slices_known else node
+
+    def set_slices_known(self, known: bool) -> None:
+        if known != self._slices_known:
+            self._slices_known = known
+            for name in self.nodes.items:
+                self.queue.add(name)
+
+    def pod_for(self, node: str) -> Pod | None:
+        pod = self.pods.items.get(names.pod_name(node))
+        return pod and replace(pod, sandbox_error=self._sandbox_errors.get(pod.uid))
+
+    def free_places(self, validation: str) -> int:
+        job = self.jobs.get(validation)
+        return job.validation.spec.max_concurrent - sum(not p.workload for p in self._live(job)) if job else 0
+
+    def free_workload_places(self, validation: str) -> int:
+        """These are apart from the nodes' own, which long pulls and steps would otherwise starve."""
+        if (job := self.jobs.get(validation)) is None:
+            return 0
+        spec, pods = job.validation.spec, sum(bool(pod.workload) for pod in self._live(job))
+        # A pull goes on after its pod is deleted.
+        limit, forgotten = spec.workload_pulls.max_concurrent, datetime.now(UTC) - spec.workload_pulls.timeout
+        pulls = sum(
+            pod.owner_uid == job.validation.uid
+            and pod.pulling
+            and (pod.deleted is None or pod.deleted > forgotten)
+            for pod in self.pods.items.values()
+        )
+        return min(limit - pulls, max(limit, spec.max_concurrent) - pods)
+
+    def _live(self, job: Job) -> list[Pod]:
+        # A pod that will not end, as on a dead node, must not hold up the rest of the fleet.
+        return [p for p in self.pods.items.values() if p.owner_uid == job.validation.uid and not p.deleting]
+
+    def free_taints(self, validation: str) -> int:
+        job, tainted = self.jobs.get(validation), self._owned[validation, True]
+        total = tainted + self._owned[validation, False]
+        return job.validation.spec.taint.most_tainted(total) - tainted if job else 0
+
+    def fleets(self) -> list[Fleet]:
+        return fleets(list(self.jobs.values()), self.nodes.items.values(), self.reports.items)
+
+    def sandbox_failed(self, event: Json) -> None:
+        """A missing runtime handler or volume leaves the pod Pending, with the cause only in this event."""
+        involved = event.get("involvedObject", {})
+        pod = self.pods.items.get(involved.get("name"))
+        if pod and pod.uid == involved.get("uid") and event.get("reason") in _SANDBOX_EVENTS:
+            self._sandbox_errors[pod.uid] = event.get("message", "")
+            self.queue.add(pod.node)
+
+    def _node_object_changed(self, name: str, _: Node | None, node: Node | None) -> None:
+        had_discovery = bool(self._discovered)
+        if node and has_version_labels(node.labels):
+            self._discovered.add(name)
+        else:
+            self._discovered.discard(name)
+        if had_discovery != bool(self._discovered):
+            self._resolve_jobs(replan=True)
+        self._node_changed(name)
+
+    def _node_changed(self, name: str, *_: object) -> None:
+        if name in self._owners:
+            self._owned[self._owners.pop(name)] -= 1
+        node = self.nodes.items.get(name)
+        if node and (found := selecting(self.validations.items.values(), node, self.reports.items.get(name))):
+            self._owners[name] = found[0].name, node.has_taint(names.FAILED_TAINT)
+            self._owned[self._owners[name]] += 1
+        self.queue.add(name)
+        self.changed.set()
+
+    def _pod_changed(self, _: str, before: Pod | None, pod: Pod | None) -> None:
+        if before and (pod is None or pod.uid != before.uid):
+            self._sandbox_errors.pop(before.uid, None)
+        if known := pod or before:
+            self.queue.add(known.node)
+
+    def _slice_changed(self, name: str, before: ResourceSlice | None, after: ResourceSlice | None) -> None:
+        if before:
+            del self._dra_offers[before.node][name]
+            if not self._dra_offers[before.node]:
+                del self._dra_offers[before.node]
+            self.queue.add(before.node)
+        if after:
+            self._dra_offers.setdefault(after.node, {})[name] = after.offer
+            self.queue.add(after.node)
+
+    def _validation_changed(self, _: str, before: Validation | None, after: Validation | None) -> None:
+        only_status = before and after and replace(before, status=after.status) == after
+        self._resolve_jobs(replan=not only_status)
+
+    def _runtime_class_changed(self, *_: object) -> None:
+        self._resolve_jobs(replan=True)
+
+    def _resolve_jobs(self, *, replan: bool) -> None:
+        classes = self.runtime_classes.items
+        self.jobs = {
+            name: Job.resolve(v, self.config, classes, bool(self._discovered))
+            for name, v in self.validations.items.items()
+        }
+        self.changed.set()
+        if replan:
+            for name in self.nodes.items:
+                self._node_changed(name)

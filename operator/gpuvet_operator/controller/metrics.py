@@ -1,0 +1,245 @@
+"""Metrics are built at scrape time, so a node that recovers or leaves has no series left behind."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import UTC, datetime
+from functools import lru_cache
+from itertools import chain
+
+from gpuvet import __version__
+from gpuvet.model.codec import is_known
+from gpuvet.model.facts import Model
+from gpuvet.model.reasons import Verdict
+from gpuvet.model.report import Finding, known_verdict
+from gpuvet.model.text import plain
+from gpuvet.model.versions import numbers
+from gpuvet_operator.api import names
+from gpuvet_operator.api.validation import Spec
+from gpuvet_operator.controller.cluster import Cluster
+from gpuvet_operator.controller.exposition import Sample, exposition
+from gpuvet_operator.controller.lease import Lease
+from gpuvet_operator.controller.resync import Resync
+from gpuvet_operator.fleet.ownership import STATES, WORKLOAD_STATES, Fleet, Member
+from gpuvet_operator.kube.client import Api
+from gpuvet_operator.nodes.freshness import keeps_off, upgrade_broke_off
+from gpuvet_operator.nodes.labels_and_conditions import label_faults, labels
+
+# Each metric's name, labels and meaning. docs/metrics.md is made from these.
+FLEET_METRICS = {
+    "node_validated": ("node", "1 passed, 0 failed, -1 unknown. Absent until the first run ends."),
+    "node_verdict": ("node verdict reason", "1, with the verdict and its leading reason."),
+    "node_finding": ("node check reason severity", "1 for each finding."),
+    "node_label_mismatch": ("node label", "1 for each wrong NVIDIA label; nvidia.com/gpu is the capacity."),
+    "node_info": ("node validation driver_version cuda_version", "1, with what was measured."),
+    "node_gpus": ("node model", "The GPUs that were measured."),
+    "node_last_run_timestamp_seconds": ("node", "When the node was last measured."),
+    "node_last_run_duration_seconds": ("node", "From the last pod's creation to its verdict."),
+    "node_missed_intervals": ("node validation", "Whole intervals in which no run has ended. Absent at 0."),
+    "node_excused": ("node cause", "1 while the node raises no alert."),
+    "node_driver_skew": (
+        "node validation pool model driver_version usual_version",
+        "1 if the node runs another driver than most of its pool.",
+    ),
+    "workload_validated": ("node workload", "1 passed, 0 failed, -1 unknown."),
+    "workload_finding": ("node workload reason severity", "1 for each finding on a workload's image."),
+    "validation_nodes": ("validation state", "Nodes that are passed, failed, unknown or pending."),
+    "validation_busy_nodes": ("validation", "Those of its unknown nodes whose GPUs are in use."),
+    "validation_mislabelled_nodes": ("validation", "Nodes with a wrong or missing NVIDIA label."),
+    "validation_reason_nodes": ("validation verdict reason", "Nodes without a pass, by leading reason."),
+    "validation_driver_nodes": ("validation driver_version cuda_version", "Nodes by measured driver."),
+    "validation_run_seconds": ("validation statistic", "The median, p95 and max of its nodes' last runs."),
+    "validation_tainted_nodes": ("validation taint", "Nodes with each of gpuvet's taints."),
+    "validation_taint_budget": ("validation", "How many nodes may be tainted. Absent with taints off."),
+    "validation_nodes_over_budget": ("validation dry_run", "Failed nodes left untainted for want of budget."),
+    "validation_workload_nodes": ("validation workload state", "A workload's nodes by state, or skipped."),
+    "validation_group_nodes": (
+        "validation workload model driver_version verdict",
+        "A workload's verdicts on each group of like nodes.",
+    ),
+    "build_info": ("version", "1, with the operator's version."),
+}
+OPERATOR_METRICS = {
+    "node_tainted": ("node taint", "1 for each of gpuvet's taints, on any node of the cluster."),
+    "operator_leader": ("", "1 on the replica that holds the Lease."),
+    "operator_queued_nodes": ("", "Nodes waiting for the leader to look at them."),
+    "operator_erring_nodes": ("", "Nodes whose last update ended in an error."),
+    "operator_last_sync_timestamp_seconds": ("", "When the API server last answered a list."),
+    "operator_api_requests_total": ("method code", "Requests by answer; code 0 is none."),
+}
+
+_VALIDATED = {Verdict.PASSED: 1, Verdict.FAILED: 0, Verdict.UNKNOWN: -1}
+_POOL_LABELS = (
+    "cloud.google.com/gke-nodepool",
+    "eks.amazonaws.com/nodegroup",
+    "kubernetes.azure.com/agentpool",
+    "karpenter.sh/nodepool",
+)
+_LONGEST_MODEL = 64
+_MOST_UNKNOWN_FINDINGS = 8
+
+
+class FleetCollector:
+    def __init__(
+        self, fleets: Callable[[], list[Fleet]], clock: Callable[[], datetime] = lambda: datetime.now(UTC)
+    ) -> None:
+        self._fleets, self._clock = fleets, clock
+
+    def text(self) -> str:
+        parts: list[Iterable[Sample]] = [[("build_info", [__version__], 1)]]
+        for fleet in self._fleets():
+            parts += [_nodes(fleet), _totals(fleet), _workloads(fleet), _for_alerts(fleet, self._clock())]
+        return exposition(FLEET_METRICS, chain(*parts))
+
+
+@lru_cache(256)  # a fleet has few kinds of node
+def _gpus(models: tuple[Model, ...] | None) -> Counter[str]:
+    counts = Counter[str]()
+    for model in models or ():
+        counts[plain(model.name, _LONGEST_MODEL)] += model.count
+    return counts
+
+
+def _model(member: Member) -> str:
+    return " + ".join(sorted(_gpus(member.record.gpus)))[:_LONGEST_MODEL]
+
+
+def _driver(member: Member) -> str:
+    version = member.record.driver_version or ""
+    return version if numbers(version) else ""
+
+
+def _counted(findings: Iterable[Finding]) -> Iterator[Finding]:
+    """Limit the series of findings with unknown names, since a node or an image can make up any number."""
+    unknown = 0
+    for found in findings:
+        known = found.understood and is_known(found.check)
+        unknown += not known
+        if known or unknown <= _MOST_UNKNOWN_FINDINGS:
+            yield found
+
+
+def _nodes(fleet: Fleet) -> Iterator[Sample]:
+    validation, drivers = fleet.job.validation.name, Counter[tuple[str, ...]]()
+    for member in fleet.members:
+        node, record = member.node.name, member.record
+        if record.verdict is None:
+            continue
+        verdict = known_verdict(record.verdict)
+        yield "node_validated", [node], _VALIDATED[verdict]
+        yield "node_verdict", [node, verdict, record.reason or ""], 1
+        for series in dict.fromkeys((f.check, f.reason, f.severity) for f in _counted(record.findings)):
+            yield "node_finding", [node, *series], 1
+        for fault in label_faults(record):
+            for entry in fault.evidence.get("labels", []):
+                yield "node_label_mismatch", [node, entry["label"]], 1
+        marks = labels(record)
+        versions = (marks.get(names.DRIVER_VERSION, ""), marks.get(names.CUDA_VERSION, ""))
+        drivers[versions] += 1
+        yield "node_info", [node, validation, *versions], 1
+        if record.measured_at:
+            yield "node_last_run_timestamp_seconds", [node], record.measured_at.timestamp()
+        if record.duration_seconds is not None:
+            yield "node_last_run_duration_seconds", [node], record.duration_seconds
+        for model, count in _gpus(record.gpus).items():
+            yield "node_gpus", [node, model], count
+    yield from (("validation_driver_nodes", [validation, *key], n) for key, n in drivers.items() if key[0])
+
+
+def _totals(fleet: Fleet) -> Iterator[Sample]:
+    """Counted here, so that a graph of a large fleet reads a few series."""
+    validation, counts, members = fleet.job.validation.name, fleet.counts(), fleet.members
+    yield from (("validation_nodes", [validation, state], counts[state]) for state in STATES)
+    yield from ((f"validation_{kind}_nodes", [validation], counts[kind]) for kind in ("busy", "mislabelled"))
+    records = (member.record for member in members)
+    reasons = Counter((known_verdict(r.verdict), r.reason) for r in records if r.verdict and r.reason)
+    yield from (("validation_reason_nodes", [validation, *key], n) for key, n in reasons.items())
+    if took := sorted(m.record.duration_seconds for m in members if m.record.duration_seconds is not None):
+        for statistic, percent in (("median", 50), ("p95", 95), ("max", 100)):
+            yield "validation_run_seconds", [validation, statistic], took[(len(took) * percent - 1) // 100]
+    for key in names.TAINTS:
+        yield "validation_tainted_nodes", [validation, key], sum(m.node.has_taint(key) for m in members)
+    if (tainting := fleet.job.validation.spec.taint).enabled:
+        gating = fleet.gating()
+        yield "validation_taint_budget", [validation], gating.budget
+        yield "validation_nodes_over_budget", [validation, str(tainting.dry_run).lower()], gating.over_budget
+
+
+def _workloads(fleet: Fleet) -> Iterator[Sample]:
+    validation, groups = fleet.job.validation.name, Counter[tuple[str, ...]]()
+    for workload, tried in fleet.workloads().items():
+        states = Counter(state for state, _ in tried)
+        yield from (
+            ("validation_workload_nodes", [validation, workload, s], states[s]) for s in WORKLOAD_STATES
+        )
+    for member in (m for m in fleet.members if m.record.workloads):
+        group = _model(member), _driver(member)
+        for result in member.record.workloads:
+            where, verdict = [member.node.name, result.name], member.record.workload_verdict(result)
+            groups[result.name, *group, verdict] += 1
+            yield "workload_validated", where, _VALIDATED[verdict]
+            for series in dict.fromkeys((f.reason, f.severity) for f in _counted(result.findings)):
+                yield "workload_finding", [*where, *series], 1
+    yield from (("validation_group_nodes", [validation, *key], n) for key, n in groups.items())
+
+
+def _for_alerts(fleet: Fleet, now: datetime) -> Iterator[Sample]:
+    """A healthy node has none of these."""
+    validation, pools = fleet.job.validation, defaultdict[tuple[str, str], dict[str, str]](dict)
+    created = datetime.fromisoformat(validation.created)
+    for member in fleet.members:
+        node = member.node
+        since = member.record.measured_at or max(node.created, created)
+        if (missed := (now - since) // validation.spec.interval) > 0:
+            yield "node_missed_intervals", [node.name, validation.name], missed
+        if cause := _excuse(member, validation.spec, now):
+            yield "node_excused", [node.name, cause], 1
+        elif (model := _model(member)) and (driver := _driver(member)):
+            pool = next((node.labels[key] for key in _POOL_LABELS if key in node.labels), "")
+            pools[pool, model][node.name] = driver
+    for key, drivers in pools.items():
+        _, _, usual = max((n, numbers(version), version) for version, n in Counter(drivers.values()).items())
+        for name, driver in drivers.items():
+            if driver != usual:
+                yield "node_driver_skew", [name, validation.name, *key, driver, usual], 1
+
+
+def _excuse(member: Member, spec: Spec, now: datetime) -> str | None:
+    """Say why the node's verdict, or its lack of one, should wake nobody."""
+    node, state = member.node, member.record.state
+    since = state.starting_since if state.last_run else node.created
+    # The grace has already turned into Unknown each failure that a driver's installation can explain.
+    failed = state.last_run is not None and state.last_run.verdict is Verdict.FAILED
+    # The GPU Operator leaves its own cordon on a node whose upgrade has failed, and nobody is at work there.
+    abandoned = upgrade_broke_off(state) and member.record.verdict is not Verdict.PASSED
+    causes = {
+        "Leaving": node.leaving,
+        "NotReady": not node.ready,
+        "Changing": keeps_off(state),
+        "Cordoned": node.cordoned and not abandoned,
+        "Starting": since is not None and now < since + spec.startup_grace and not failed,
+        # These are last, as they do not excuse a stuck start-up taint.
+        "Suspended": spec.suspend,
+        "VirtualMachines": member.record.hosts_vms,
+    }
+    return next((cause for cause, holds in causes.items() if holds), None)
+
+
+class OperatorCollector:
+    def __init__(self, cluster: Cluster, lease: Lease, resync: Resync, apis: Sequence[Api]) -> None:
+        self._cluster, self._lease, self._resync, self._apis = cluster, lease, resync, apis
+
+    def text(self) -> str:
+        return exposition(OPERATOR_METRICS, self._samples())
+
+    def _samples(self) -> Iterator[Sample]:
+        cluster, leads = self._cluster, self._lease.held
+        yield "operator_leader", [], leads
+        yield "operator_queued_nodes", [], len(cluster.queue) * leads
+        yield "operator_erring_nodes", [], cluster.queue.failing
+        yield "operator_last_sync_timestamp_seconds", [], self._resync.succeeded_at
+        # Of every node: one that nothing selects stays behind its start-up taint for good.
+        for node in cluster.nodes.items.values():
+            yield from (("node_tainted", [node.name, key], 1) for key in filter(node.has_taint, names.TAINTS))
+        answers = sum((api.answers for api in self._apis), Counter[tuple[str, int]]())
+        for (method, code), count in answers.items():
+            yield "operator_api_requests_total", [method, str(code)], count

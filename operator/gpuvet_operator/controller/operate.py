@@ -1,0 +1,95 @@
+"""Wires the parts together: every replica watches and serves, and the leader also works."""
+
+import asyncio
+import logging
+import os
+import signal
+import socket
+from datetime import UTC, datetime
+from functools import partial
+from typing import NoReturn
+
+from gpuvet import __version__
+from gpuvet_operator.api.config import Config
+from gpuvet_operator.controller.cluster import Cluster
+from gpuvet_operator.controller.lease import Lease, LeaseLost
+from gpuvet_operator.controller.metrics import FleetCollector, OperatorCollector
+from gpuvet_operator.controller.reconcile import Reconciler
+from gpuvet_operator.controller.resync import Resync
+from gpuvet_operator.controller.server import application, serve
+from gpuvet_operator.controller.slices import SliceWatcher
+from gpuvet_operator.controller.stall_detector import StallDetector
+from gpuvet_operator.controller.status import keep_statuses
+from gpuvet_operator.controller.watches import Tasks, watch_fleet, watch_pods
+from gpuvet_operator.kube.client import Api
+from gpuvet_operator.kube.throttle import Throttle
+
+logger = logging.getLogger("gpuvet_operator")
+
+_WORKERS = 8
+
+
+async def _until_one_ends(tasks: Tasks) -> None:
+    try:
+        ended, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for task in tasks:
+            task.cancel()
+    for task in ended:
+        if not task.cancelled():
+            task.result()
+
+
+async def _work(cluster: Cluster, api: Api, resync: Resync, stalls: StallDetector) -> None:
+    # The last leader's writes, such as taints that count against the budget, may not have arrived yet.
+    await resync.everything()
+    slices = SliceWatcher(cluster, api)
+    await slices.load()
+    clock = partial(datetime.now, UTC)
+    reconciler = Reconciler(cluster, api, stalls, clock)
+    workers = (cluster.queue.work(reconciler) for _ in range(_WORKERS))
+    await asyncio.gather(*workers, keep_statuses(cluster, api, stalls, clock), slices.for_ever())
+
+
+async def _lead(cluster: Cluster, api: Api, lease: Lease, resync: Resync, stalls: StallDetector) -> None:
+    """Until it has the Lease, a replica only keeps its caches and serves metrics."""
+    await lease.acquire()
+    own = map(asyncio.create_task, (lease.keep(), _work(cluster, api, resync, stalls)))
+    await _until_one_ends([*await watch_pods(cluster, resync), *own])
+
+
+async def operate(config: Config, host: str | None, port: int, writes_per_second: float) -> NoReturn:
+    cluster, api, stalls, throttle = (
+        Cluster(config),
+        await Api.connect(),
+        StallDetector(),
+        Throttle(writes_per_second),
+    )
+    # Under its pod's name, a restarted container has the Lease back at once.
+    lease = Lease(api, config.namespace, os.getenv("POD_NAME") or f"{socket.gethostname()}-{os.getpid()}")
+    resync = Resync(cluster, api, stalls)
+
+    async def before_write() -> None:
+        await throttle.wait()
+        if not lease.held:
+            raise LeaseLost("this replica no longer leads")
+
+    writer = api.guarded(before_write)
+    # As a container's first process, it would otherwise ignore SIGTERM until kopf takes over.
+    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, os._exit, 0)
+    collectors = (FleetCollector(cluster.fleets), OperatorCollector(cluster, lease, resync, (api, writer)))
+    await serve(application([each.text for each in collectors], lambda: cluster.synced, stalls), host, port)
+    # Waiting here means that the CRDs exist before kopf looks for them, which it does only once.
+    await resync.everything()
+    logger.info("gpuvet %s sees %d nodes", __version__, len(cluster.nodes.items))
+    own = map(asyncio.create_task, (_lead(cluster, writer, lease, resync, stalls), resync.for_ever()))
+    code = 0
+    try:
+        await _until_one_ends([*await watch_fleet(cluster, resync), *own])
+    except Exception:
+        logger.exception("Stopping, to be started afresh")
+        code = 1
+    await lease.release()
+    # All state is in the cluster, so there is nothing to save. kopf's own shutdown can hang after a watch
+    # has failed, which would leave a ready pod that does nothing.
+    os._exit(code)

@@ -1,0 +1,97 @@
+"""Carries out the plan for one node, within the limits that hold across nodes. It decides nothing else."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from datetime import datetime
+
+from gpuvet_operator.api.pod import Pod
+from gpuvet_operator.controller.cluster import Cluster
+from gpuvet_operator.controller.slots import Slots
+from gpuvet_operator.controller.stall_detector import StallDetector
+from gpuvet_operator.controller.writer import Writer
+from gpuvet_operator.kube.client import REPORTS, Api, ApiError
+from gpuvet_operator.nodes import actions as a
+from gpuvet_operator.nodes.plan import leave, plan
+
+
+class Reconciler:
+    def __init__(
+        self, cluster: Cluster, api: Api, stalls: StallDetector, clock: Callable[[], datetime]
+    ) -> None:
+        self._cluster = cluster
+        self._writer = Writer(cluster, api)
+        self._stalls = stalls
+        self._clock = clock
+        self._pods = {False: Slots(cluster.free_places), True: Slots(cluster.free_workload_places)}
+        self._taints = Slots(cluster.free_taints)
+
+    async def __call__(self, name: str) -> float | None:
+        """Bring one node up to date, and return the seconds until it next needs a look."""
+        try:
+            with self._stalls.during(f"node {name}"):
+                return await self._reconcile(name, self._cluster.pod_for(name))
+        except Exception:
+            # Its place in the taint budget is kept: a write that got no answer may still have been made.
+            for slots in self._pods.values():
+                slots.release(name)
+            raise
+        finally:
+            for slots in (*self._pods.values(), self._taints):
+                for node in slots.grant():
+                    self._cluster.queue.add(node)
+
+    async def _reconcile(self, name: str, pod: Pod | None) -> float | None:
+        cluster, writer, now = self._cluster, self._writer, self._clock()
+        node, job, stored = (
+            cluster.node_for(name),
+            cluster.job_for(name),
+            cluster.reports.items.get(name),
+        )
+        if node and job:
+            actions = plan(job, node, pod, stored, now)
+        else:
+            actions = leave(node, pod, stored, now, cluster.jobs, may_taint=cluster.config.may_taint)
+        for slots in {*self._pods.values(), self._taints} - set(map(self._slots_for, actions)):
+            slots.release(name)
+        undeleted, delay = None, None
+        for action in actions:
+            match action:
+                case a.ReadLog(container) if pod:
+                    return await self._reconcile(
+                        name, replace(pod, log=await writer.read_log(pod, container))
+                    )
+                case a.WriteReport(record) if node:
+                    await writer.write_report(node, record)
+                case a.DeleteReport():
+                    await writer.delete(REPORTS, name)
+                case a.DeletePod(spent):
+                    try:
+                        await writer.delete(cluster.pod_resource, spent.name, spent.uid)
+                    except ApiError as error:
+                        undeleted = error  # a policy that keeps the pod must not keep its verdict back
+                case a.PatchNode(patch):
+                    await writer.patch_node(name, patch)
+                case a.AddTaint(event) if node and job and self._taints.acquire(name, job.validation.name):
+                    await writer.add_taint(node)
+                    self._taints.release(name)
+                    await writer.post_event(event)
+                case a.LiftTaints(keys) if node:
+                    await writer.lift_taints(node, keys)
+                case a.PostEvent(event):
+                    await writer.post_event(event)
+                case a.StartPod(manifest, rank, workload) if job:
+                    if self._pods[workload].acquire(name, job.validation.name, rank):
+                        refused = await writer.start_pod(manifest, now)
+                        self._pods[workload].release(name)
+                        if refused:
+                            return await self._reconcile(name, refused)
+                case a.WakeAt(when):
+                    delay = max(0.0, (when - self._clock()).total_seconds())
+        if undeleted:
+            raise undeleted
+        return delay
+
+    def _slots_for(self, action: a.Action) -> Slots | None:
+        if isinstance(action, a.StartPod):
+            return self._pods[action.workload]
+        return self._taints if isinstance(action, a.AddTaint) else None

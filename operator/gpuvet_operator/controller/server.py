@@ -1,0 +1,42 @@
+"""/metrics and the probes. They share the operator's event loop, so an answer shows that it turns."""
+
+from collections.abc import Callable, Sequence
+
+from aiohttp import web
+from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
+
+from gpuvet_operator.controller.exposition import CONTENT_TYPE
+from gpuvet_operator.controller.stall_detector import StallDetector
+
+
+def application(
+    sources: Sequence[Callable[[], str]], synced: Callable[[], bool], stalls: StallDetector
+) -> web.Application:
+    process = CollectorRegistry()
+    ProcessCollector(registry=process)
+
+    async def ready(_: web.Request) -> web.Response:
+        if not synced():
+            raise web.HTTPServiceUnavailable(text="still reading the cluster\n")
+        return web.Response(text="ok\n")
+
+    async def metrics(request: web.Request) -> web.Response:
+        await ready(request)  # half-read caches would show every failure as cured
+        parts = [*(source().encode() for source in sources), generate_latest(process)]
+        return web.Response(body=b"".join(parts), headers={"Content-Type": CONTENT_TYPE})
+
+    async def alive(_: web.Request) -> web.Response:
+        if stuck := stalls.stuck():
+            raise web.HTTPInternalServerError(text=f"stuck on: {', '.join(stuck)}\n")
+        return web.Response(text="ok\n")
+
+    app = web.Application()
+    app.add_routes([web.get("/metrics", metrics), web.get("/healthz", alive), web.get("/readyz", ready)])
+    return app
+
+
+async def serve(app: web.Application, host: str | None, port: int) -> None:
+    """Start the server, which runs until the process ends."""
+    runner = web.AppRunner(app, access_log=None)
+    await runner.setup()
+    await web.TCPSite(runner, host, port).start()

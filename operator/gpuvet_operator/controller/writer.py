@@ -1,0 +1,153 @@
+"""Writes that put their answer in the caches, so that the next plan does not repeat them."""
+
+import logging
+import uuid
+from dataclasses import replace
+from datetime import datetime
+from http import HTTPStatus
+from typing import Any
+
+from gpuvet.model.codec import encode
+from gpuvet.model.termination import LOG_LIMIT
+from gpuvet_operator.api import names
+from gpuvet_operator.api.names import Json
+from gpuvet_operator.api.node import Node
+from gpuvet_operator.api.pod import Pod
+from gpuvet_operator.api.record import Record
+from gpuvet_operator.controller.cluster import Cluster
+from gpuvet_operator.kube.client import (
+    EVENTS,
+    JSON_PATCH,
+    NODES,
+    REPORTS,
+    STRATEGIC_PATCH,
+    TRANSPORT_ERRORS,
+    Api,
+    ApiError,
+    Resource,
+)
+from gpuvet_operator.nodes import gating
+
+logger = logging.getLogger(__name__)
+
+_LOG_TIMEOUT_SECONDS = 5  # the API server reaches kubelets through a tunnel that may be down
+_OUT_OF_DATE = (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT, HTTPStatus.UNPROCESSABLE_ENTITY)
+_REFUSALS = (HTTPStatus.BAD_REQUEST, HTTPStatus.FORBIDDEN, HTTPStatus.UNPROCESSABLE_ENTITY)
+
+
+class Writer:
+    def __init__(self, cluster: Cluster, api: Api) -> None:
+        self._cluster = cluster
+        self._api = api
+
+    async def write_report(self, node: Node, record: Record) -> None:
+        reports = self._cluster.reports
+        owners = [{"apiVersion": "v1", "kind": "Node", "name": node.name, "uid": node.uid}]
+        if node.name in reports.items:
+            # A patch keeps labels that others put on the report; the version keeps it from racing.
+            changes = {
+                "/metadata/resourceVersion": reports.version(node.name),
+                "/metadata/ownerReferences": owners,
+                "/status": record.to_status(),
+            }
+            patch = [{"op": "add", "path": path, "value": value} for path, value in changes.items()]
+            await self._write(REPORTS, node.name, "PATCH", patch, kind=JSON_PATCH)
+        else:
+            metadata = {"name": node.name, "ownerReferences": owners}
+            body = {"apiVersion": names.API_VERSION, "kind": "GpuNodeReport", "metadata": metadata}
+            await self._write(REPORTS, node.name, "POST", body | {"status": record.to_status()})
+
+    async def patch_node(self, name: str, patch: Json) -> None:
+        await self._write(NODES, name, "PATCH", patch, kind=STRATEGIC_PATCH, subresource="status")
+
+    async def add_taint(self, node: Node) -> None:
+        nodes = self._cluster.nodes
+        # The earlier actions took time, and a patch must be made from the node as it is now.
+        if (current := nodes.items.get(node.name)) and current.uid == node.uid:
+            patch = gating.adding_patch(current, nodes.version(node.name))
+            await self._write(NODES, node.name, "PATCH", patch, kind=JSON_PATCH)
+
+    async def lift_taints(self, node: Node, keys: tuple[str, ...]) -> None:
+        if (current := self._cluster.nodes.items.get(node.name)) and current.uid == node.uid:
+            await self._write(NODES, node.name, "PATCH", gating.lifting_patch(current, keys), kind=JSON_PATCH)
+
+    async def start_pod(self, manifest: Json, now: datetime) -> Pod | None:
+        """Create the pod. If admission refuses it, return it as a pod that says so."""
+        metadata = manifest["metadata"]
+        try:
+            await self._write(self._cluster.pod_resource, metadata["name"], "POST", manifest)
+        except ApiError as error:
+            # An admission webhook that is down gives a 500 while the API server itself is well.
+            if (error.may_pass or error.status not in _REFUSALS) and "webhook" not in error.message:
+                raise
+            born = {"uid": str(uuid.uuid4()), "creationTimestamp": encode(now)}
+            return replace(Pod.from_json(manifest | {"metadata": metadata | born}), refusal=error.message)
+        return None
+
+    async def delete(self, resource: Resource, name: str, uid: str | None = None) -> None:
+        store = self._cluster.stores[resource]
+        if name not in store.items:
+            return
+        before, version = store.items[name], store.version(name)
+        try:
+            answer = await self._api.json(
+                "DELETE", resource.path(name), uid and {"preconditions": {"uid": uid}}
+            )
+        except ApiError as error:
+            if error.status not in _OUT_OF_DATE:
+                raise
+            await self._refresh(resource, name)
+            if store.items.get(name) == before:
+                raise  # the cache was right, so no change will bring the node back to the queue
+        else:
+            if answer["kind"] != "Status" and answer["metadata"].get("deletionGracePeriodSeconds"):
+                store.put(answer)  # the kubelet has yet to stop it
+            else:
+                store.forget(name, answer["metadata"].get("resourceVersion", version))
+
+    async def post_event(self, event: Json) -> None:
+        node = event["involvedObject"]["name"]
+        logger.info("%s: %s: %s", node, event["reason"], event["message"])
+        try:
+            await self._api.send("POST", EVENTS.path(), event, retries=0)
+        except TRANSPORT_ERRORS as error:  # the node itself holds the same news
+            logger.warning("%s: cannot post the event: %r", node, error)
+
+    async def read_log(self, pod: Pod, container: str) -> str:
+        path = self._cluster.pod_resource.path(pod.name, "log")
+        query = {"container": container, "limitBytes": LOG_LIMIT}
+        try:
+            data = await self._api.send("GET", path, query=query, timeout=_LOG_TIMEOUT_SECONDS, retries=1)
+        except TRANSPORT_ERRORS as error:
+            logger.warning("%s: cannot read the log, so the report will lack facts: %r", pod.node, error)
+            return ""
+        return data.decode(errors="replace")
+
+    async def _write(
+        self,
+        resource: Resource,
+        name: str,
+        method: str,
+        body: Any,
+        *,
+        kind: str = "json",
+        subresource: str | None = None,
+    ) -> None:
+        path = resource.path() if method == "POST" else resource.path(*filter(None, (name, subresource)))
+        try:
+            self._cluster.stores[resource].put(await self._api.json(method, path, body, kind=kind))
+        except ApiError as error:
+            if error.status in _OUT_OF_DATE:
+                await self._refresh(resource, name)
+            raise
+
+    async def _refresh(self, resource: Resource, name: str) -> None:
+        store = self._cluster.stores[resource]
+        version = store.version(name) if name in store.items else None
+        try:
+            store.put(await self._api.json("GET", resource.path(name)))
+        except ApiError as error:
+            if error.status != HTTPStatus.NOT_FOUND:
+                raise
+            if version:
+                store.forget(name, version)

@@ -1,0 +1,1 @@
+"""What is decided across nodes. No I/O."""

@@ -1,0 +1,72 @@
+"""A cache of slim views, fed by watches, by the answers to our own writes, and by full lists.
+
+Those three race, so the resourceVersion decides which news is the latest.
+"""
+
+from collections.abc import AsyncIterator, Callable
+from typing import Generic, TypeVar
+
+from gpuvet_operator.api.names import Json
+
+T = TypeVar("T")
+
+
+class Store(Generic[T]):
+    def __init__(
+        self, parse: Callable[[Json], T], on_change: Callable[[str, T | None, T | None], None]
+    ) -> None:
+        self.items: dict[str, T] = {}
+        self._parse = parse
+        self._on_change = on_change
+        self._versions: dict[str, int] = {}  # outlives an item, so that late news cannot revive it
+        self._touched: set[str] = set()
+
+    def version(self, name: str) -> str:
+        return str(self._versions[name])
+
+    def put(self, body: Json) -> None:
+        name, version = _identity(body)
+        if version > self._versions.get(name, -1):
+            self._set(name, version, self._parse(body))
+
+    def deleted(self, body: Json) -> None:
+        name, version = _identity(body)
+        if version >= self._versions.get(name, -1):
+            self._set(name, version, None)
+
+    def forget(self, name: str, version: str) -> None:
+        """Drop an item that the API server no longer has, unless a newer one has come meanwhile."""
+        self.deleted({"metadata": {"name": name, "resourceVersion": version}})
+
+    def clear(self) -> None:
+        for name in list(self.items):
+            self.forget(name, self.version(name))
+
+    async def resync(self, listing: AsyncIterator[Json]) -> None:
+        """Match a full list. kopf never delivers deletions that happened while its watch was broken."""
+        self._touched = set()
+        async for body in listing:
+            name, version = _identity(body)
+            if name not in self._touched and self._versions.get(name) != version:
+                self._versions.pop(name, None)  # the list wins even with a lower version: etcd was restored
+            self.put(body)
+            self._touched.add(name)
+        for name in self._versions.keys() - self._touched:
+            self._set(name, self._versions[name], None)
+            del self._versions[name]
+
+    def _set(self, name: str, version: int, item: T | None) -> None:
+        self._versions[name] = version
+        self._touched.add(name)
+        before = self.items.get(name)
+        if item == before:
+            return
+        if item is None:
+            del self.items[name]
+        else:
+            self.items[name] = item
+        self._on_change(name, before, item)
+
+
+def _identity(body: Json) -> tuple[str, int]:
+    return body["metadata"]["name"], int(body["metadata"]["resourceVersion"])

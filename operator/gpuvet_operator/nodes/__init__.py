@@ -1,0 +1,1 @@
+"""One node's plan, history, labels and taints, as pure functions of the cluster's objects and the time."""

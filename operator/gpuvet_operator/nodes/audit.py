@@ -1,0 +1,100 @@
+"""Findings that come from the Node object. They are worked out anew at each change, with no pod."""
+
+from dataclasses import replace
+from datetime import datetime, timedelta
+
+from gpuvet.model.reasons import Reason
+from gpuvet.model.report import Check, Finding, Report, badness, finding
+from gpuvet.rules.labels import VERSION_LABELS, expected_capacity, has_version_labels, label_findings
+from gpuvet_operator.api.node import Node
+from gpuvet_operator.api.record import Record, State
+from gpuvet_operator.api.request import Request
+from gpuvet_operator.api.validation import Spec
+from gpuvet_operator.nodes.allocation import plugin_is_off, unallocatable
+from gpuvet_operator.nodes.freshness import keeps_off
+from gpuvet_operator.nodes.history import startup_ends
+from gpuvet_operator.pods.job import Job
+
+# Long enough for a device plugin or feature discovery to restart, or for a node to boot and load its driver.
+GRACE = timedelta(minutes=10)
+
+
+def audit(record: Record, node: Node, request: Request, job: Job, now: datetime) -> Record:
+    measured, run = record.measured(), record.state.last_run
+    if measured is None or run is None:
+        return record
+    if record.hosts_vms:  # which offers containers no GPU, and has no labels about CUDA
+        timers = dict.fromkeys(
+            f"{each}_since" for each in ("unadvertised", "unallocatable", "unlabelled", "miscounted")
+        )
+        return _showing(record.with_state(advertised=False, **timers), measured, [])
+    # After a change of MIG layout it is our own count that is out of date, until the run that follows.
+    # A pod that requested GPUs has not seen them all, and CDI leaves out a MIG GPU with no instance.
+    saw_all = not (run.request.gpus or run.request.mig_on_demand)
+    counted = request.same_mig(run.request) and saw_all and not keeps_off(record.state)
+    gpus = (record.gpus or ()) if counted else ()
+    miscounted = expected_capacity(node.labels, gpus, node.gpu_capacity) is not None
+    state = _follow_timers(record, node, job, miscounted, now)
+    record, starting = replace(record, state=state), startup_ends(state, job.validation.spec)
+    # The device plugin and feature discovery learn of new sharing settings at different times.
+    capacity = node.gpu_capacity if state.miscounted_since and now >= state.miscounted_since + GRACE else None
+    findings = label_findings(node.labels, record.driver_version, record.cuda_version, gpus, capacity)
+    if (since := state.unadvertised_since) and now >= max(since + GRACE, starting or since):
+        text = f"The node has advertised no GPU since {since:%Y-%m-%d %H:%M} UTC."
+        findings.append(finding(Check.CLUSTER, Reason.GPUS_NOT_ADVERTISED, text, since=since))
+    elif (lack := unallocatable(record, node)) and (since := state.unallocatable_since):
+        findings += [lack.finding] if now >= since + lack.grace else []
+    if (since := state.unlabelled_since) and now >= since + GRACE:
+        text = f"The node has had none of the nvidia.com/cuda.* labels since {since:%Y-%m-%d %H:%M} UTC."
+        labels = [{"label": VERSION_LABELS[0], "measured": record.driver_version}]
+        findings.append(finding(Check.CLUSTER, Reason.LABELS_MISSING, text, since=since, labels=labels))
+    return _showing(record, measured, findings)
+
+
+def _showing(record: Record, measured: Report, findings: list[Finding]) -> Record:
+    """Keep findings that say the same already, with any fields and order that a later version gave them."""
+    stored = [f for f in record.findings if f.check is Check.CLUSTER]
+    findings = [next((f for f in stored if replace(f, originals=()) == new), new) for new in findings]
+    report = measured.adding([*findings, *record.foreign_findings()])
+    same = len(report.findings) == len(record.findings) and all(f in record.findings for f in report.findings)
+    if same and record.verdict and badness(record.verdict) >= badness(report.verdict):
+        return record
+    return record.showing(report)
+
+
+def grace_ends(record: Record, node: Node, spec: Spec) -> list[datetime | None]:
+    state, lack = record.state, unallocatable(record, node)
+    starts = (state.unadvertised_since, state.unlabelled_since, state.miscounted_since)
+    return [
+        startup_ends(state, spec),
+        state.unallocatable_since + lack.grace if lack and state.unallocatable_since else None,
+        *(start + GRACE for start in starts if start),
+    ]
+
+
+def _follow_timers(record: Record, node: Node, job: Job, miscounted: bool, now: datetime) -> State:
+    def since(start: datetime | None, holds: bool) -> datetime | None:
+        return (start or now.replace(microsecond=0)) if holds and settled else None
+
+    state = record.state
+    settled = node.ready and not keeps_off(state)  # the GPU Operator stops its plugin during a change
+    # Only a node that once advertised GPUs can stop: under DRA, none ever does.
+    advertised = (state.advertised and not plugin_is_off(node)) or bool(node.advertises_gpus)
+    lack = unallocatable(record.with_state(advertised=advertised), node)
+    starting = now < (startup_ends(state, job.validation.spec) or now)
+    awaits_plugin = starting and not node.advertises_gpus  # which starts only after the driver
+    labels_due = job.discovery and record.driver_version is not None and _may_run_discovery(node)
+    return replace(
+        state,
+        advertised=advertised,
+        unadvertised_since=since(state.unadvertised_since, advertised and not node.advertises_gpus),
+        unallocatable_since=since(state.unallocatable_since, lack is not None and not awaits_plugin),
+        miscounted_since=since(state.miscounted_since, miscounted),
+        unlabelled_since=since(state.unlabelled_since, labels_due and not has_version_labels(node.labels)),
+    )
+
+
+def _may_run_discovery(node: Node) -> bool:
+    """The label is "true" even with gfd.enabled=false, so it cannot say that feature discovery does run."""
+    switch = node.deploy_label("gpu-feature-discovery")
+    return switch == "true" if switch else not node.deploys("dra-driver")

@@ -1,0 +1,40 @@
+"""The last failure, which a report keeps after the node has recovered."""
+
+from dataclasses import replace
+from datetime import datetime
+
+from gpuvet.model.reasons import Verdict
+from gpuvet.model.text import plain
+from gpuvet_operator.api.record import Failure, Record
+
+TAIL_LINES, TAIL_CHARACTERS = 20, 2000
+
+
+def note_failure(record: Record, before: Record, log: str | None, now: datetime) -> Record:
+    """`log` is that of the run that has just ended, if one has."""
+    news = log is not None or (before.verdict, before.reason) != (record.verdict, record.reason)
+    if record.verdict is not Verdict.FAILED or not news:
+        return record
+    lead = record.findings[0]
+    uuids = dict.fromkeys(
+        plain(gpu["uuid"], 80)
+        for found in record.findings
+        if found.verdict is Verdict.FAILED and isinstance(gpus := found.evidence.get("gpus"), list)
+        for gpu in gpus[:64]
+        if isinstance(gpu, dict) and isinstance(gpu.get("uuid"), str)
+    )
+    failure = Failure(
+        now.replace(microsecond=0),
+        lead.reason,
+        lead.message,
+        tuple(uuids),
+        record.driver_version,
+        record.boot_id,
+        tail(log or "") or None,
+    )
+    return replace(record, last_failure=failure)
+
+
+def tail(log: str) -> str:
+    lines = [plain(line, 500) for line in log.splitlines()[-TAIL_LINES:]]
+    return "\n".join(filter(None, lines))[-TAIL_CHARACTERS:]

@@ -1,0 +1,114 @@
+"""Reboots, driver upgrades and MIG changes: when to keep off a node, and when its verdict lapses."""
+
+from dataclasses import replace
+from datetime import datetime, timedelta
+
+from gpuvet.model.facts import Facts
+from gpuvet.model.reasons import Reason, Verdict
+from gpuvet.model.report import Check, Report, finding
+from gpuvet.model.versions import numbers
+from gpuvet_operator.api.dra import DraOffer
+from gpuvet_operator.api.node import Node
+from gpuvet_operator.api.record import Change, Record, State
+
+# One step of a change that lasts this long may last for ever, and the node must not go unjudged.
+STUCK_CHANGE = timedelta(minutes=30)
+
+_UPGRADE_LABEL, _MIG_LABEL = "nvidia.com/gpu-driver-upgrade-state", "nvidia.com/mig.config.state"
+_DONE, _FAILED = "upgrade-done", "upgrade-failed"
+_NO_UPGRADE = ("", "upgrade-required", _DONE, _FAILED)  # "required" only means that it is queued
+# Any new driver pod pauses these while it unloads the old driver, with or without the upgrade label.
+_PAUSED = "paused-for-driver-upgrade"
+_PAUSED_OPERANDS = ("device-plugin", "container-toolkit", "dra-validator", "dra-driver")
+_OLD_DRIVER_GONE = ("pod-restart-required", "validation-required", "uncordon-required", _FAILED, _PAUSED)
+_MIG_CHANGING = ("pending", "rebooting")
+
+
+def refresh(record: Record, node: Node, now: datetime) -> Record:
+    """Follow a change under way, and withdraw a verdict that was measured on another boot or driver."""
+    record = _follow_change(record, node, now.replace(microsecond=0))
+    run = record.state.last_run
+    if run is None:
+        return record.with_state(starting_since=record.state.starting_since or node.created)
+    if node.boot_id != (record.state.seen_boot or run.request.boot_id):
+        record = record.with_state(starting_since=now.replace(microsecond=0), seen_boot=node.boot_id)
+        return _withdraw(record, "The node has rebooted since it was last validated.")
+    claim = node.labelled_driver
+    if (
+        claim
+        and claim != run.request.labelled_driver
+        and numbers(claim) != numbers(record.driver_version or "")
+    ):
+        why = f"NVIDIA's labels now give driver {claim}, which is not the one last validated."
+        return _withdraw(record, why)
+    return record
+
+
+def follow_mig_mode(record: Record, node: Node) -> Record:
+    """Slices vanish while the kubelet or the DRA driver restarts, so their absence alone changes nothing."""
+    back_on_plugin = node.dra is DraOffer.NOTHING and node.advertises_gpus and not node.uses_dra
+    if not (node.dra.has_devices or back_on_plugin):
+        return record
+    return record.with_state(mig_on_demand=node.dra is DraOffer.MIG_ON_DEMAND or None)
+
+
+def is_stale(record: Record) -> bool:
+    return any(f.reason is Reason.STALE for f in record.findings)
+
+
+def keeps_off(state: State) -> bool:
+    """A pod that holds a GPU can block the driver's unload, and would measure a half-made node."""
+    return state.change is not None and _is_under_way(state.change) and not state.change.stuck
+
+
+def upgrade_broke_off(state: State) -> bool:
+    change = state.change
+    return change is not None and (
+        change.upgrade == _FAILED or (change.stuck and change.upgrade not in _NO_UPGRADE)
+    )
+
+
+def gives_up_waiting_at(state: State) -> datetime | None:
+    return state.change.since + STUCK_CHANGE if state.change and keeps_off(state) else None
+
+
+def _is_under_way(change: Change) -> bool:
+    return change.upgrade not in _NO_UPGRADE or change.mig in _MIG_CHANGING
+
+
+def _upgrade_step(node: Node) -> str:
+    step = node.labels.get(_UPGRADE_LABEL, "")
+    paused = any(_PAUSED in node.deploy_label(operand) for operand in _PAUSED_OPERANDS)
+    return _PAUSED if paused and step in _NO_UPGRADE and step != _FAILED else step
+
+
+def _follow_change(record: Record, node: Node, now: datetime) -> Record:
+    """Count each step. The count is part of the request, so it voids a run under way and owes a new one."""
+    state, before = record.state, record.state.change
+    change = Change(_upgrade_step(node), node.labels.get(_MIG_LABEL, ""), now)
+    if before and (before.upgrade, before.mig) == (change.upgrade, change.mig):
+        deadline = gives_up_waiting_at(state)
+        if deadline is None or now < deadline:
+            return record
+        return record.with_state(change=replace(before, stuck=True), changes=state.changes + 1)
+    stepped, replaced = _is_under_way(change), change.upgrade in _OLD_DRIVER_GONE and before is None
+    if before:
+        # The steps in between may have gone by unseen. The first label that a node gets is no upgrade.
+        finished = change.upgrade == _DONE and before.upgrade != ""
+        replaced = change.upgrade != before.upgrade and (finished or change.upgrade in _OLD_DRIVER_GONE)
+        stepped = stepped or replaced or _is_under_way(before) or change.mig != before.mig
+    record = record.with_state(change=change, changes=state.changes + stepped)
+    if before and before.upgrade == _PAUSED and change.upgrade != _FAILED:
+        record = record.with_state(starting_since=now)  # the pause ends before the new driver is built
+    return _withdraw(record, "The GPU Operator has replaced the driver, or tried to.") if replaced else record
+
+
+def _withdraw(record: Record, why: str) -> Record:
+    run = record.state.last_run
+    if run is None or is_stale(record):
+        return record
+    stale = Report(Verdict.UNKNOWN, (finding(Check.DRIVER, Reason.STALE, why),))
+    record = replace(record.showing(stale).with_facts(Facts()), gpus_tested=None, gpus_total=None)
+    return record.with_state(
+        last_run=replace(run, verdict=Verdict.UNKNOWN, misses=0), gpu_results=None, failures=0
+    )

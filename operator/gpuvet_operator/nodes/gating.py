@@ -1,0 +1,73 @@
+"""Which of our taints a node should have. The fleet's budget is applied where the taint is written."""
+
+from datetime import datetime
+
+from gpuvet.model.reasons import Reason, Verdict
+from gpuvet_operator.api import names
+from gpuvet_operator.api.names import Json
+from gpuvet_operator.api.node import Node
+from gpuvet_operator.api.record import Record
+from gpuvet_operator.api.validation import Tainting
+
+FAILURES_TO_CONFIRM = 2
+
+
+def deserves_taint(record: Record, tainting: Tainting) -> bool:
+    """Only a run counts. Under GpusNotAdvertised no GPU pod lands, and a taint could keep the plugin off."""
+    run = record.state.last_run
+    if not (tainting.enabled and tainting.on_failure and run and run.verdict is Verdict.FAILED):
+        return False
+    return record.state.failures >= FAILURES_TO_CONFIRM or record.reason is Reason.DRIVER_HUNG
+
+
+def follow_gate(record: Record, node: Node, tainting: Tainting, now: datetime) -> Record:
+    timed = tainting.startup_deadline is not None and node.has_taint(names.STARTUP_TAINT)
+    since = (record.state.gated_since or now.replace(microsecond=0)) if timed else None
+    return record.with_state(gated_since=since)
+
+
+def gate_opens_at(record: Record, tainting: Tainting) -> datetime | None:
+    """When a node with no verdict is let through. One whose failure no pass has refuted never is."""
+    since, deadline = record.state.gated_since, tainting.startup_deadline
+    suspect = record.verdict is Verdict.FAILED or record.state.suspect
+    if since is None or deadline is None or suspect or tainting.dry_run or not tainting.enabled:
+        return None
+    return since + deadline
+
+
+def taints_to_lift(record: Record, node: Node, tainting: Tainting, now: datetime) -> tuple[str, ...]:
+    passed, opens = record.verdict is Verdict.PASSED, gate_opens_at(record, tainting)
+    run = record.state.last_run
+    lifted = {
+        # The run alone counts here too: the taint may be what keeps the device plugin from coming back.
+        names.FAILED_TAINT: (run and run.verdict is Verdict.PASSED)
+        or record.hosts_vms
+        or not (tainting.enabled and tainting.on_failure),
+        names.STARTUP_TAINT: passed or (opens is not None and now >= opens),
+    }
+    return tuple(key for key in names.TAINTS if lifted[key] and node.has_taint(key))
+
+
+def adding_patch(node: Node, version: str) -> list[Json]:
+    """A JSON patch that appends, so it neither loses other writers' taints nor conflicts with them."""
+    taint = {"key": names.FAILED_TAINT, "effect": "NoSchedule"}
+    if node.taints:
+        return [_test("/metadata/uid", node.uid), {"op": "add", "path": "/spec/taints/-", "value": taint}]
+    return [
+        _test("/metadata/resourceVersion", version),
+        {"op": "add", "path": "/spec/taints", "value": [taint]},
+    ]
+
+
+def lifting_patch(node: Node, keys: tuple[str, ...]) -> list[Json]:
+    """A JSON patch that fails if another writer has moved the taints that it removes."""
+    patch = [_test("/metadata/uid", node.uid)]
+    for index, taint in reversed(list(enumerate(node.taints))):
+        if taint.key in keys:
+            path = f"/spec/taints/{index}"
+            patch += [_test(f"{path}/key", taint.key), {"op": "remove", "path": path}]
+    return patch
+
+
+def _test(path: str, value: str) -> Json:
+    return {"op": "test", "path": path, "value": value}

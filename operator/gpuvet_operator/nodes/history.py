@@ -1,0 +1,140 @@
+"""A run's result in the light of earlier runs on the same node."""
+
+from dataclasses import replace
+from datetime import datetime, timedelta
+
+from gpuvet.model.reasons import Blame, Reason, Trait, Verdict
+from gpuvet.model.report import Finding, Report, Severity, finding, root_cause_first
+from gpuvet.rules.probe_failures import HUNG_SECONDS
+from gpuvet_operator.api.node import WORKLOAD_CONFIG, Node
+from gpuvet_operator.api.record import LastRun, Record, State, shows_vm_host
+from gpuvet_operator.api.request import Run
+from gpuvet_operator.api.validation import Spec
+from gpuvet_operator.nodes.coverage import coverage, standing_for_want_of_a_gpu, too_few_gpus, unrefuted
+from gpuvet_operator.nodes.standing import let_results_stand, remember
+
+# A healthy driver can take many seconds to wake its GPUs, however short the user's timeout is.
+SHORTEST_HANG_SECONDS = 20
+# A count of GPUs that has started no run for this long no longer counts as flapping.
+_STEADY_AFTER, _MOST_RECOUNTS = timedelta(minutes=20), 8
+
+_ACCESS_HINT = (
+    "This node has never passed with these access settings, so first check the GpuValidation's "
+    "spec.gpuAccess. Otherwise: "
+)
+_STARTUP_HINT = (
+    "The node has just joined or rebooted, and may still be installing its driver. "
+    "If this outlasts spec.startupGrace: "
+)
+_VM_HOST_FIX = (
+    f"Nothing to fix on a host for virtual machines. Label it {WORKLOAD_CONFIG}=vm-passthrough, and gpuvet "
+    "leaves it out. "
+)
+
+
+def conclude(record: Record, run: Run, node: Node, spec: Spec) -> Record:
+    """Return the record with this run as its latest."""
+    state, request = record.state, run.request
+    if standing := standing_for_want_of_a_gpu(record, run):
+        return _with_run(record.showing(standing), run, standing.verdict)
+    report = _excuse_vm_host(run.report, node)
+    known = remember(state.gpu_results, report)
+    report = let_results_stand(report, known)
+    if request.gpus and report.verdict is Verdict.PASSED:
+        report = report.adding(unrefuted(record, run, node, spec))
+    only_stands = report.verdict is Verdict.FAILED and run.report.verdict is not Verdict.FAILED
+    if request.gpus:
+        report = report.adding(too_few_gpus(spec, report.facts))
+    if any(map(is_hang, record.findings)):
+        report = _blame_repeated_hang(report)
+    if state.proven_access != request.access:
+        report = _excuse(report, _access_reasons(report, node), _ACCESS_HINT)
+    if (ends := startup_ends(state, spec)) and run.at < ends:
+        report = _excuse(report, _startup_reasons(run, node), _STARTUP_HINT)
+    report = _blame_the_node(report)
+    record = record.showing(report).with_facts(report.facts).with_state(gpu_results=known, seen_boot=None)
+    if report.verdict is Verdict.PASSED:
+        record = record.with_state(
+            proven_access=request.access, failures=0, suspect=False, starting_since=None
+        )
+    elif report.verdict is Verdict.FAILED and not only_stands:
+        record = record.with_state(failures=state.failures + 1, suspect=True)
+    tested, total = coverage(report, request, node, spec)
+    return _with_run(replace(record, gpus_tested=tested, gpus_total=total), run, report.verdict)
+
+
+def startup_ends(state: State, spec: Spec) -> datetime | None:
+    return state.starting_since + spec.startup_grace if state.starting_since else None
+
+
+def _with_run(record: Record, run: Run, verdict: Verdict) -> Record:
+    before = record.state.last_run
+    misses = 0 if verdict is Verdict.PASSED else (before.misses if before else 0) + 1
+    record = record.with_state(
+        last_run=LastRun(run.request, run.pod_uid, verdict, misses),
+        sandbox_failure=None,
+        recounts=_recounts(record, run),
+    )
+    return replace(record, boot_id=run.request.boot_id, measured_at=run.at.replace(microsecond=0))
+
+
+def _recounts(record: Record, run: Run) -> int:
+    before, at = record.state.last_run, record.measured_at
+    if before is None or at is None:
+        return 0
+    recent = record.state.recounts if run.at - at < _STEADY_AFTER else 0
+    changed = before.request.capacity not in (None, run.request.capacity)
+    return min(recent + 1, _MOST_RECOUNTS) if changed else max(recent - 1, 0)
+
+
+def is_hang(found: Finding) -> bool:
+    seconds = found.evidence.get(HUNG_SECONDS)
+    return isinstance(seconds, int) and seconds >= SHORTEST_HANG_SECONDS
+
+
+def _blame_repeated_hang(report: Report) -> Report:
+    def blamed(f: Finding) -> Finding:
+        text = f"{f.message} The hang has not cleared."
+        fresh = is_hang(f) and f.reason is not Reason.DRIVER_HUNG
+        return finding(f.check, Reason.DRIVER_HUNG, text, **f.evidence) if fresh else f
+
+    if not any(map(is_hang, report.findings)):
+        return report
+    return Report(Verdict.FAILED, root_cause_first(map(blamed, report.findings)), report.facts)
+
+
+def _blame_the_node(report: Report) -> Report:
+    """The image and the pod's spec are ours, and work on other nodes."""
+    blamed = (replace(f, blame=Blame.NODE) if f.severity is Severity.ERROR else f for f in report.findings)
+    return replace(report, findings=tuple(blamed))
+
+
+def _excuse_vm_host(report: Report, node: Node) -> Report:
+    """Such a host has no NVIDIA runtime either, so all else that the run found is beside the point."""
+    found = next(filter(shows_vm_host, report.findings), None)
+    if found is None or node.labels.get(WORKLOAD_CONFIG) == "container":
+        return report
+    excused = replace(found, severity=Severity.WARNING, fix=_VM_HOST_FIX + found.fix)
+    return Report(Verdict.UNKNOWN, (excused,), report.facts)
+
+
+def _startup_reasons(run: Run, node: Node) -> tuple[Reason, ...]:
+    # CDI leaves out a MIG GPU with no instance, and only the slices will say whether that is intended.
+    awaits_slices = node.deploys("dra-driver") and not (node.dra.has_devices or run.request.mig_on_demand)
+    return (*Reason.having(Trait.STARTUP), *([Reason.GPU_COUNT_MISMATCH] if awaits_slices else []))
+
+
+def _access_reasons(report: Report, node: Node) -> tuple[Reason, ...]:
+    # Instances that feature discovery sees while our pod sees none are hidden from our pod.
+    hidden = bool(node.labelled_mig) and not any(gpu.mig_instances for gpu in report.facts.gpus)
+    return (*Reason.having(Trait.ACCESS), *([Reason.MIG_NO_INSTANCES] if hidden else []))
+
+
+def _excuse(report: Report, reasons: tuple[Reason, ...], hint: str) -> Report:
+    doubtful = [f for f in report.findings if f.reason in reasons and f.severity is Severity.ERROR]
+    if not doubtful:
+        return report
+    excused = tuple(replace(f, severity=Severity.WARNING, fix=hint + f.fix) for f in doubtful)
+    return Report(Verdict.UNKNOWN, excused, report.facts).adding(
+        f for f in report.findings if f not in doubtful
+    )

@@ -1,0 +1,146 @@
+"""Everything that should happen to one node, from what the cluster holds now.
+
+Guarantees: a node at rest needs no write; a result is stored before its pod is deleted; and since all
+state is in the arguments, planning again after any prefix of the actions loses and repeats no run.
+"""
+
+from collections.abc import Container
+from dataclasses import replace
+from datetime import datetime
+
+from gpuvet_operator.api import names
+from gpuvet_operator.api.node import Node
+from gpuvet_operator.api.pod import Pod
+from gpuvet_operator.api.record import Record
+from gpuvet_operator.nodes import gating
+from gpuvet_operator.nodes.actions import (
+    Action,
+    AddTaint,
+    DeletePod,
+    DeleteReport,
+    LiftTaints,
+    PatchNode,
+    PostEvent,
+    ReadLog,
+    StartPod,
+    WakeAt,
+    WriteReport,
+)
+from gpuvet_operator.nodes.audit import audit, grace_ends
+from gpuvet_operator.nodes.events import allocation_events, gate_event, node_events, taint_event
+from gpuvet_operator.nodes.failure import note_failure
+from gpuvet_operator.nodes.freshness import follow_mig_mode, gives_up_waiting_at, keeps_off, refresh
+from gpuvet_operator.nodes.labels_and_conditions import node_patch
+from gpuvet_operator.nodes.runs import follow_pod, is_spent, pod_deadlines
+from gpuvet_operator.nodes.schedule import due, recount_at, routine_run_at
+from gpuvet_operator.pods.job import Job
+from gpuvet_operator.pods.outcome import NeedsLog
+from gpuvet_operator.pods.podspec import validator_pod
+from gpuvet_operator.workloads.podspec import workload_pod
+from gpuvet_operator.workloads.runs import awaited, follow_workloads, next_turn, workload_moments
+
+
+def plan(job: Job, node: Node, pod: Pod | None, stored: Record | None, now: datetime) -> list[Action]:
+    spec = job.validation.spec
+    before = refresh(follow_mig_mode(_record_of(node, stored, job), node), node, now)
+    followed = follow_pod(before, node, pod, job, now)
+    if isinstance(followed, NeedsLog):
+        return [ReadLog(followed.container)]
+    record, log = followed
+    request = job.request(node, record)
+    record = note_failure(audit(record, node, request, job, now), before, log, now)
+    tried = follow_workloads(record, node, pod, job, now)
+    if isinstance(tried, NeedsLog):
+        return [ReadLog(tried.container)]
+    record = gating.follow_gate(tried, node, spec.taint, now)
+
+    actions: list[Action] = []
+    if record != stored and (stored or _is_worth_storing(record)):
+        actions.append(WriteReport(record))
+    if pod and not awaited(pod, job, node, record) and is_spent(pod, job, record, request, now):
+        actions.append(DeletePod(pod))
+    if patch := node_patch(record, node, now):
+        actions += [PatchNode(patch), *map(PostEvent, node_events(record, node, now))]
+    actions += map(PostEvent, allocation_events(record, before, node, now))
+    if pod is None and (rank := due(record, node, request, spec, now)) is not None:
+        alone = record.state.sandbox_failure is not None
+        actions.append(StartPod(validator_pod(job, node.name, request, driver_only=alone), rank))
+    elif pod is None and (turn := next_turn(record, node, job, now)):
+        actions.append(
+            StartPod(workload_pod(job, turn.workload, node.name, turn.request), turn.rank, workload=True)
+        )
+    # Last, so that a taint that cannot be written holds up nothing else.
+    return actions + _gate(job, node, record, now) + _wake(job, node, pod, record, now)
+
+
+def leave(
+    node: Node | None,
+    pod: Pod | None,
+    stored: Record | None,
+    now: datetime,
+    validations: Container[str],
+    *,
+    may_taint: bool,
+) -> list[Action]:
+    """Take back all that we put on a node that is gone, or that no GpuValidation selects."""
+    actions: list[Action] = [DeletePod(pod)] if pod and not pod.deleting else []
+    if node and (patch := node_patch(Record(), node, now)):
+        actions.append(PatchNode(patch))
+    if node and may_taint:
+        # The start-up taint is not ours, and a new or broken node may only lack the labels that select it.
+        abandoned = stored and stored.validation not in validations and not _is_of_another(stored, node)
+        ours = names.TAINTS if abandoned else (names.FAILED_TAINT,)
+        if keys := tuple(filter(node.has_taint, ours)):
+            actions.append(LiftTaints(keys))
+    return [*actions, DeleteReport()] if stored else actions
+
+
+def _is_of_another(stored: Record, node: Node) -> bool:
+    """Say whether the node was made again under its name."""
+    run = stored.state.last_run
+    return (
+        run.request.node_uid != node.uid
+        if run
+        else (stored.state.starting_since or node.created) < node.created
+    )
+
+
+def _record_of(node: Node, stored: Record | None, job: Job) -> Record:
+    record = Record() if stored is None or _is_of_another(stored, node) else stored
+    return replace(record, validation=job.validation.name)
+
+
+def _is_worth_storing(record: Record) -> bool:
+    state = record.state
+    remembered = state.sandbox_failure or state.gated_since or state.mig_on_demand
+    return bool(record.verdict or remembered or keeps_off(state))
+
+
+def _gate(job: Job, node: Node, record: Record, now: datetime) -> list[Action]:
+    tainting = job.validation.spec.taint
+    if not job.config.may_taint:
+        return []
+    if keys := gating.taints_to_lift(record, node, tainting, now):
+        return [LiftTaints(keys), PostEvent(gate_event(keys, record, node, now))]
+    wanted = gating.deserves_taint(record, tainting) and not tainting.dry_run
+    return (
+        [AddTaint(taint_event(record, node, now))]
+        if wanted and not node.has_taint(names.FAILED_TAINT)
+        else []
+    )
+
+
+def _wake(job: Job, node: Node, pod: Pod | None, record: Record, now: datetime) -> list[Action]:
+    """Name the next moment at which time alone changes the plan."""
+    spec = job.validation.spec
+    moments = [
+        routine_run_at(record, spec),
+        recount_at(record),
+        gives_up_waiting_at(record.state),
+        gating.gate_opens_at(record, spec.taint),
+        *grace_ends(record, node, spec),
+        *workload_moments(record, node, pod, job),
+        *(pod_deadlines(pod, job) if pod else ()),
+    ]
+    future = [moment for moment in moments if moment and moment > now]
+    return [WakeAt(min(future))] if future else []

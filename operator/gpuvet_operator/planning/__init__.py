@@ -1,1 +1,0 @@
-"""What should happen, as pure functions of the model and the time."""

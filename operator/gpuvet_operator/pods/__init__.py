@@ -1,0 +1,1 @@
+"""Builds our pods and reads their results. No I/O."""

@@ -1,0 +1,152 @@
+"""The validator pod's manifest."""
+
+import json
+
+from gpuvet.model.codec import encode
+from gpuvet.model.report import Check
+from gpuvet_operator.api import names
+from gpuvet_operator.api.names import Json
+from gpuvet_operator.api.pod import STAGES
+from gpuvet_operator.api.request import Request
+from gpuvet_operator.pods.job import Job
+
+_USER = 65532
+_VISIBLE = "NVIDIA_VISIBLE_DEVICES"
+# Where GKE mounts the driver. NVIDIA's CUDA images put the same folders on the loader's path.
+_MOUNTED_DRIVER = "/usr/local/nvidia/lib:/usr/local/nvidia/lib64"
+_SCRATCH = "/tmp"  # facts pass between stages here, and it is the only writable folder
+# The stages wait on up to five rounds of probes, and a hang should be named before the pod's time is up.
+_PROBE_SHARE = 1 / 5
+# With a short timeout a probe gets most of it, since it cannot otherwise tell a hang from a slow driver.
+_PROBE_FLOOR_SECONDS, _LARGEST_PROBE_SHARE = 30, 0.75
+# The kubelet ends the pod by itself this long after the operator should have.
+_BACKSTOP_SECONDS = 30
+
+
+def validator_pod(job: Job, node: str, request: Request, *, driver_only: bool) -> Json:
+    stages = STAGES[:1] if driver_only else STAGES
+    # A broken driver makes NVIDIA's runtime refuse a GPU container, so the driver stage asks for none.
+    containers = [container(job, stage, _command(job, request, stage)) for stage in stages]
+    containers[1:] = [with_gpus(job, request, each) for each in containers[1:]]
+    seconds = job.validation.spec.timeout.total_seconds()
+    own = {"initContainers": containers, "containers": [container(job, "done", ["true"])]}  # a pod needs one
+    return pod(job, node, request, own, [each["name"] for each in containers[1:]], seconds)
+
+
+def pod(job: Job, node: str, request: Request, own: Json, given_gpus: list[str], seconds: float) -> Json:
+    """`own` completes the spec. Its containers named in `given_gpus` have been through `with_gpus`."""
+    validation, config = job.validation, job.config
+    spec = {
+        **_placement(job, node, scheduled=bool(given_gpus and request.gpus)),
+        "runtimeClassName": job.runtime_class if given_gpus else None,
+        "imagePullSecrets": config.image_pull_secrets,
+        "restartPolicy": "Never",
+        "activeDeadlineSeconds": int(seconds) + _BACKSTOP_SECONDS,
+        "terminationGracePeriodSeconds": 1,
+        "automountServiceAccountToken": False,
+        "enableServiceLinks": False,
+        "dnsPolicy": "Default",
+        # spec.tolerations has already chosen the node.
+        "tolerations": [{"operator": "Exists"}],
+        "securityContext": {
+            "runAsNonRoot": True,
+            "runAsUser": _USER,
+            "runAsGroup": _USER,
+            "supplementalGroups": validation.spec.gpu_access.supplemental_groups,
+            "seccompProfile": {"type": "RuntimeDefault"},
+        },
+        "volumes": [{"name": "scratch", "emptyDir": {}}],
+        **own,
+    }
+    annotations = {
+        **config.pod_annotations,
+        names.POD_REQUEST: json.dumps(encode(request)),
+        names.POD_NODE: node,
+        "cluster-autoscaler.kubernetes.io/safe-to-evict": "true",
+    }
+    if not request.gpus:
+        # How the toolkit's NRI plugin is asked for GPUs; it reads no RuntimeClass or variable.
+        annotations |= {
+            f"nvidia.cdi.k8s.io/container.{n}": "management.nvidia.com/gpu=all" for n in given_gpus
+        }
+    owner = {"kind": "GpuValidation", "name": validation.name, "uid": validation.uid, "controller": True}
+    metadata = {
+        "name": names.pod_name(node),
+        "namespace": config.namespace,
+        "labels": encode(config.pod_labels | names.POD_LABELS | {names.POD_WORKLOAD: request.workload}),
+        "annotations": annotations,
+        "ownerReferences": [{"apiVersion": names.API_VERSION, **owner}],
+    }
+    return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": encode(spec)}
+
+
+def _placement(job: Job, node: str, *, scheduled: bool) -> Json:
+    if not scheduled:
+        return {"nodeName": node, "priorityClassName": job.config.priority_class_name or None}
+    # With nodeName, the pod could take a GPU from one that the scheduler has just placed.
+    term = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]}
+    return {
+        "affinity": {
+            "nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}
+        },
+        "priorityClassName": job.config.yielding_priority_class_name or None,
+        "preemptionPolicy": "Never",  # admission refuses the pod if its class says otherwise
+    }
+
+
+def probe_seconds(job: Job) -> float:
+    total = job.validation.spec.timeout.total_seconds()
+    return max(total * _PROBE_SHARE, min(_PROBE_FLOOR_SECONDS, total * _LARGEST_PROBE_SHARE))
+
+
+def probe_options(job: Job, request: Request) -> list[str]:
+    """What the validator's stages and the workload probe are both told."""
+    switches = {
+        "--include-busy": job.validation.spec.include_busy_gpus,
+        "--mig-on-demand": request.mig_on_demand,
+    }
+    return [f"--timeout={probe_seconds(job):g}", *filter(switches.get, switches)]
+
+
+def _command(job: Job, request: Request, stage: Check) -> list[str]:
+    spec = job.validation.spec
+    command = ["python3", "-m", "gpuvet.pod.stage", stage, f"--facts={_SCRATCH}/facts.json"]
+    command += [*probe_options(job, request), *["--some-gpus"] * spec.gpu_access.requests]
+    # A pod that is given only some GPUs cannot count the node's.
+    required = {
+        k: v for k, v in spec.requirements.items() if not (k == "minGpuCount" and spec.gpu_access.requests)
+    }
+    return [*command, f"--requirements={json.dumps(required)}"] if required else command
+
+
+def with_gpus(job: Job, request: Request, plain: Json) -> Json:
+    env = {entry["name"]: entry for entry in plain["env"]}
+    if not request.gpus:
+        env[_VISIBLE] = {"name": _VISIBLE, "value": "all"}
+        return plain | {"env": list(env.values())}
+    del env[_VISIBLE]  # the device plugin sets it, and a value of ours would win
+    if not request.workload:  # whose own environment is what is being tried
+        env["LD_LIBRARY_PATH"] = {"name": "LD_LIBRARY_PATH", "value": _MOUNTED_DRIVER}
+    resources = plain["resources"]
+    limits = resources.get("limits", {}) | {job.validation.spec.gpu_access.resource_name: request.gpus}
+    return plain | {"env": list(env.values()), "resources": resources | {"limits": limits}}
+
+
+def container(job: Job, name: str, command: list[str]) -> Json:
+    """A container of our own image, with no GPU."""
+    env = {_VISIBLE: "void", "NVIDIA_DRIVER_CAPABILITIES": "compute,utility", "HOME": _SCRATCH}
+    return {
+        "name": name,
+        "image": job.config.image,
+        "imagePullPolicy": job.config.image_pull_policy,
+        "command": command,
+        "env": [{"name": key, "value": value} for key, value in env.items()],
+        "resources": job.config.resources,
+        "volumeMounts": [{"name": "scratch", "mountPath": _SCRATCH}],
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+        "securityContext": {
+            "allowPrivilegeEscalation": False,
+            "readOnlyRootFilesystem": True,
+            "capabilities": {"drop": ["ALL"]},
+        },
+    }

@@ -1,1 +1,0 @@
-"""The edges: watches, the queue, API writes and the HTTP server."""

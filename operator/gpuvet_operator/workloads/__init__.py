@@ -1,0 +1,1 @@
+"""`spec.workloads`: users' images, tried on each node. No I/O."""

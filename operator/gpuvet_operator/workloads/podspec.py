@@ -1,0 +1,108 @@
+"""The manifest of a pod that runs our probe inside a user's image."""
+
+import json
+from datetime import timedelta
+
+from gpuvet_operator.api.names import Json
+from gpuvet_operator.api.pod import PROBE, WORKLOAD
+from gpuvet_operator.api.request import Request
+from gpuvet_operator.api.workload import Volume, Workload
+from gpuvet_operator.pods.job import Job
+from gpuvet_operator.pods.podspec import container, pod, probe_options, with_gpus
+
+_RUNTIME, _PROBE_HOME, _SCRATCH = "/usr/share/gpuvet/portable", "/.gpuvet", "/.gpuvet-scratch"
+_SHM = "/dev/shm"
+_SLACK = timedelta(seconds=30)  # so that the probe, which can say more, is the first to give up
+
+
+def running_time(job: Job, workload: Workload) -> timedelta:
+    return sum((step.timeout for step in workload.steps), job.validation.spec.timeout + _SLACK)
+
+
+def workload_pod(job: Job, workload: Workload, node: str, request: Request) -> Json:
+    spec = job.validation.spec
+    copier = container(job, PROBE, ["cp", "-R", f"{_RUNTIME}/.", _PROBE_HOME])
+    copier["volumeMounts"] = [{"name": "probe", "mountPath": _PROBE_HOME}]
+    volumes, mounts = ([], []) if request.lookup else _storage(workload, request)
+    own = {
+        "initContainers": [copier],
+        "containers": [_container(job, workload, request, mounts)],
+        "imagePullSecrets": [*job.config.image_pull_secrets, *workload.image_pull_secrets],
+        "dnsPolicy": "ClusterFirst",  # a step may read its data from a Service
+        "volumes": [*({"name": name, "emptyDir": {}} for name in ("probe", "scratch")), *volumes],
+    }
+    longest = spec.timeout + spec.workload_pulls.timeout + running_time(job, workload)
+    return pod(job, node, request, own, [] if request.lookup else [WORKLOAD], longest.total_seconds())
+
+
+def _container(job: Job, workload: Workload, request: Request, mounts: list[Json]) -> Json:
+    arguments = ["--lookup"] if request.lookup else _arguments(job, workload, request)
+    made = container(job, WORKLOAD, [f"{_PROBE_HOME}/gpuvet", "-m", "pod.workload", *arguments])
+    # The image keeps its own environment, and a root that it can write to as it does in production.
+    made["env"] = [entry for entry in made["env"] if entry["name"] == "NVIDIA_VISIBLE_DEVICES"]
+    made["env"] += () if request.lookup else workload.env
+    made["securityContext"]["readOnlyRootFilesystem"] = False
+    if (user := workload.run_as_user) is not None:
+        made["securityContext"] |= {"runAsUser": user, "runAsGroup": user, "runAsNonRoot": user != 0}
+    if workload.memory_limit:
+        limits = made["resources"].get("limits", {}) | {"memory": workload.memory_limit}
+        made["resources"] = made["resources"] | {"limits": limits}
+    made["image"] = workload.image
+    # A look at the digest must not bring back a large image that the node has collected.
+    made["imagePullPolicy"] = (
+        "Never" if request.lookup and workload.pull_policy != "Always" else workload.pull_policy
+    )
+    made["volumeMounts"] = [
+        {"name": "probe", "mountPath": _PROBE_HOME, "readOnly": True},
+        {"name": "scratch", "mountPath": _SCRATCH},
+        *mounts,
+    ]
+    return made if request.lookup else with_gpus(job, request, made)
+
+
+def _arguments(job: Job, workload: Workload, request: Request) -> list[str]:
+    spec = job.validation.spec
+    plan = {
+        "inspect": workload.inspect,
+        "steps": [
+            {"name": s.name, "command": s.command, "timeout": int(s.timeout.total_seconds())}
+            for s in workload.steps
+        ],
+        "seconds": int(spec.timeout.total_seconds()),
+        "secrets": [entry["name"] for entry in workload.env if "secretKeyRef" in entry.get("valueFrom", {})],
+        "usualUser": workload.run_as_user is not None,
+    }
+    # Kubernetes expands $(NAME) in a command unless the dollar is doubled.
+    arguments = [f"--plan={json.dumps(plan)}".replace("$", "$$"), f"--scratch={_SCRATCH}"]
+    return [*arguments, *probe_options(job, request)]
+
+
+def _storage(workload: Workload, request: Request) -> tuple[list[Json], list[Json]]:
+    """Return the pod's volumes and the container's mounts."""
+    # The kubelet never starts a pod that names one claim in two volumes.
+    sources = [_source(volume, workload) for volume in workload.volumes]
+    names = [f"volume-{sources.index(source)}" for source in sources]
+    volumes = [{"name": name, **source} for name, source in dict(zip(names, sources, strict=True)).items()]
+    mounts: list[Json] = [
+        {"name": name, "mountPath": v.mount_path, "subPath": v.sub_path, "readOnly": v.read_only}
+        for name, v in zip(names, workload.volumes, strict=True)
+    ]
+    # The usual 64 MiB are too few for NCCL and PyTorch. Under MPS, the device plugin mounts its own.
+    if (
+        workload.steps
+        and not request.gpus
+        and all(v.mount_path.rstrip("/") != _SHM for v in workload.volumes)
+    ):
+        volumes.append({"name": "shm", "emptyDir": {"medium": "Memory"}})
+        mounts.append({"name": "shm", "mountPath": _SHM})
+    return volumes, mounts
+
+
+def _source(volume: Volume, workload: Workload) -> Json:
+    claim = volume.persistent_volume_claim
+    read_only = all(v.read_only for v in workload.volumes if v.persistent_volume_claim == claim)
+    return {
+        "persistentVolumeClaim": claim and claim | {"readOnly": read_only},
+        "configMap": volume.config_map,
+        "secret": volume.secret,
+    }

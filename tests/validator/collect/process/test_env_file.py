@@ -1,0 +1,166 @@
+import json
+import sys
+import tarfile
+
+import pytest
+from machines import machine_in
+
+from gpuvet.collect.process.envfile import BadEnvFile, read_env_file
+from gpuvet.collect.process.secrets import Secrets
+
+SAMPLE = '# keys\nexport A=one\nB=\'two # 2\'\n\nC="thr\\"ee\nlines" # why\nD = föur  # 4\nE=\n'
+VALUES = {"A": "one", "B": "two # 2", "C": 'thr"ee\nlines', "D": "föur", "E": ""}
+
+
+@pytest.fixture
+def read(tmp_path):
+    def values(content):
+        (tmp_path / "env").write_bytes(content.encode() if isinstance(content, str) else content)
+        return {entry.name: entry.value for entry in read_env_file(tmp_path / "env")}
+
+    return values
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
+def test_any_editors_file_gives_the_same_values(read, encoding, ending):
+    assert read(SAMPLE.replace("\n", ending).encode(encoding)) == VALUES
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("A=a=b==", "a=b=="),
+        ("A=pass#word", "pass#word"),
+        ("A=#fff", "#fff"),
+        ("A= # nothing", ""),
+        ("A=two words", "two words"),
+        ("A=it's", "it's"),
+        ('A={"k": "v"}', '{"k": "v"}'),
+        (r"A=C:\new\table", r"C:\new\table"),
+        (r"A='a\nb'", r"a\nb"),
+        (r'A="a\nb\q\$"', "a\nb\\q$"),
+        (r"A='it'\''s'", "it's"),
+        ("A=$(touch x) `id` $HOME ${HOME}", "$(touch x) `id` $HOME ${HOME}"),
+        ("\texport\tA='x';", "x"),
+        ('declare -x A="x"', "x"),
+        ("#!/bin/sh\nset -a\nA=1\nA=2\nexport A\nset +a", "2"),
+        (b"A=caf\xe9", "caf\udce9"),
+    ],
+)
+def test_values(read, text, value):
+    assert read(text) == {"A": value}
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("A=1\nrm -rf hunter2", "line 2 is not NAME=VALUE"),
+        ('A="x\ny"\nB: hunter2', "line 3 is not NAME=VALUE"),
+        ('A="hunter2\nB=2', "line 1: the value of A has no closing quote"),
+        ('A="x" hunter2', "goes on after its closing quote"),
+        ("A=\u201chunter2\u201d", "typographic quotes"),
+        ("A=hunter2\0", "NUL"),
+        pytest.param("A=" + "hunter2" * 20_000, "128 KiB", id="long value"),
+        pytest.param("#" * (2 << 20), "1 MiB", id="large file"),
+    ],
+)
+def test_an_error_names_the_line_and_repeats_none_of_it(read, text, said):
+    with pytest.raises(BadEnvFile, match=said) as error:
+        read(text)
+    assert "hunter2" not in str(error.value)
+
+
+@pytest.mark.parametrize(
+    ("value", "text", "hidden"),
+    [
+        ("hunter2", "xhunter2x", "x[$A]x"),
+        ("abc", "abc, abcd", "[$A], abcd"),
+        ("1", "A=1, exit 1", "A=[$A], exit 1"),
+        ('p"w\nline two', r'"p\"w\nline two" or line two', '"[$A]" or [$A]'),
+        ("p@ss word", "p%40ss%20word", "[$A]"),
+        ("db://me:hunter2@db/x", "bad password hunter2", "bad password [$A]"),
+        ("abcdefghijklmnop", "cut abcdefg... and ...klmnop", "cut [$A]... and ...[$A]"),
+    ],
+)
+def test_a_value_is_hidden_in_every_form(value, text, hidden):
+    assert Secrets([("A", value)]).hide(text) == hidden
+
+
+def test_the_command_gets_the_values_and_nothing_is_run(run):
+    run.file("a.env", "\ufeffexport A='from a'\r\nB=$(touch ran)\r\nC=a\r\n")
+    run.file("b.env", "C=b")
+    done = run(
+        "--env-file=a.env", "--env-file=b.env", "--", "printenv", "A", "B", "C", env={"A": "inherited"}
+    )
+
+    assert done.stdout == b"from a\n$(touch ran)\nb\n"
+    assert b"The value of B is used as it stands" in done.stderr
+    assert not (run.folder / "ran").exists()
+
+
+def test_a_bad_file_is_bad_usage(run):
+    run.file("bad", "A=1\nhunter2 x")
+    done = run("--env-file=bad", "--", "echo", "ran")
+    assert (done.returncode, done.stdout) == (2, b"")
+    assert b"'bad' line 2 is not NAME=VALUE" in done.stderr
+
+
+def test_an_absent_file_gets_a_report(run):
+    (run.folder / "data").mkdir()
+    done = run("--env-file=data/.env", "--", "echo", "ran")
+    assert (done.returncode, done.stdout, run.report["reason"]) == (2, b"", "MissingPath")
+    assert f"The env file data/.env does not exist. {run.folder}/data is empty.".encode() in done.stderr
+
+
+def test_no_value_reaches_a_report_or_a_bundle(run):
+    machine = machine_in(run.folder, gpus={"count": 1})
+    path = f"{machine.host_env['LD_LIBRARY_PATH']}:/opt/hunter2/lib"
+    run.file(".env", f"WORD=hunter2\nLEVEL=error\nSTATE=Failed\nLD_LIBRARY_PATH={path}\n")
+    message = run.file("termination-log", "")
+    script = 'echo "$WORD $LD_LIBRARY_PATH"; echo "CUDA error: out of memory $WORD" >&2; exit 4'
+    options = ("--env-file=.env", "--bundle=b.tar.gz", "--log-dir=logs")
+    done = run(*options, "--", "sh", "-c", script, "hunter2", machine=machine, env={"CUDA_HOME": "/hunter2"})
+
+    with tarfile.open(run.folder / "b.tar.gz") as archive:
+        bundled = {m.name: archive.extractfile(m).read().decode() for m in archive}
+    kept = next(run.folder.glob("logs/*report.json")).read_text()
+    ours = done.stderr.decode().partition("\n\ngpuvet:")[2]
+    assert "OutOfMemory" in ours
+    for text in (json.dumps(run.report), message.read_text(), kept, ours, *bundled.values()):
+        assert "hunter2" not in text
+    assert done.stdout.startswith(b"hunter2 "), "the command's own output is unchanged"
+    assert run.report["run"]["stdoutTail"] == "[$WORD] [$LD_LIBRARY_PATH]\n"
+    assert (run.report["verdict"], run.cause["severity"]) == ("Failed", "error")
+    assert json.loads(bundled["gpuvet-bundle/report.json"])["run"]["exitCode"] == 4
+
+
+def test_bundle_takes_an_env_file_too(run):
+    machine = machine_in(run.folder, "cpu-only")
+    run.file(".env", "CUDA_HOME=/opt/hunter2")
+    bundle = (
+        sys.executable,
+        "-m",
+        "gpuvet",
+        "bundle",
+        f"--root={machine.root}",
+        "--env-file=.env",
+        "b.tar.gz",
+    )
+    run("--env-file=.env", "--", *bundle)
+
+    with tarfile.open(run.folder / "b.tar.gz") as archive:
+        text = b"".join(archive.extractfile(member).read() for member in archive)
+    assert b"CUDA_HOME=[$CUDA_HOME]" in text
+    assert b"hunter2" not in text
+
+
+def test_a_colour_code_or_a_url_lets_no_secret_through(run):
+    run.file(".env", "WORD=hunter2")
+    message = run.file("termination-log", '{"schema":1,"verdict":"Failed"}')
+    done = run("--env-file=.env", "--", "sh", "-c", r"printf 'hun\033[1m%s2' ter; exit 1", "s3://me:pw@host")
+
+    assert run.report["run"]["stdoutTail"] == "[$WORD]"
+    assert run.report["run"]["command"][-1] == "s3://[removed]@host"
+    assert b"replaces" not in done.stderr, "an earlier report is not the command's own message"
+    assert "CommandFailed" in message.read_text()

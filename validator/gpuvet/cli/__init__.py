@@ -1,0 +1,43 @@
+"""The `gpuvet` command. It is built on click, since typer imports pydantic, which is slow to load."""
+
+import importlib
+import io
+import os
+import pkgutil
+import sys
+
+import click
+
+from gpuvet import __version__
+from gpuvet.cli import commands
+
+
+class _OnDemand(click.Group):
+    """Imports only the subcommand that runs, so that none pays for another's start."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted({module.name for module in pkgutil.iter_modules(commands.__path__)} - {"common"})
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.list_commands(ctx):
+            return None
+        command: click.Command = getattr(importlib.import_module(f"gpuvet.cli.commands.{cmd_name}"), cmd_name)
+        return command
+
+
+@click.group(
+    cls=_OnDemand, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
+)
+@click.version_option(__version__, message="gpuvet %(version)s")
+def gpuvet() -> None:
+    """Will CUDA work here? If not, exactly why, and what fixes it."""
+
+
+def main() -> None:
+    for descriptor, name in enumerate(("stdin", "stdout", "stderr")):
+        if getattr(sys, name) is None:  # it was closed, and the next file opened would take its place
+            os.set_inheritable(os.open(os.devnull, os.O_RDWR), True)
+            setattr(sys, name, os.fdopen(descriptor, "w" if descriptor else "r"))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a path need not fit the terminal's encoding
+    gpuvet(prog_name="gpuvet")

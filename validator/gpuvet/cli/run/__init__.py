@@ -1,0 +1,1 @@
+"""`gpuvet run`, apart from its options."""

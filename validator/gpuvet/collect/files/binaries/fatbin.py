@@ -1,0 +1,95 @@
+"""Fatbin containers: which cubins and PTX each holds. Nothing is decompressed."""
+
+import struct
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from gpuvet.collect.files.binaries.data import BadBinary, Data, Span, literal, search, unpack
+from gpuvet.model.programs import Code
+
+MOST_ENTRIES = 1024  # in one container
+_MOST_MISSES = 100
+_START = struct.pack("<IHH", 0xBA55ED50, 1, 16)  # the magic, the version and this header's size
+_HEADER = struct.Struct("<8sQ")
+_ENTRY = struct.Struct("<H2xIQ8xHHI8xQ8xQ")
+_PTX, _CUBIN = 1, 2
+_COMPRESSED, _SUFFIX_A, _SUFFIX_F = 0x2000 | 0x8000, 0x100000, 0x200000
+# A file with no kernel still gets a container, as does nvcc's link step. Such code is this small at most.
+_EMPTY_CUBIN, _EMPTY_PTX = 8192, 80
+# A cubin with one empty kernel is larger than this: 1,864 bytes for sm_50, and from 2,856 for sm_75 on.
+_BELOW_ANY_KERNEL, _BELOW_ANY_KERNEL_FROM_TURING = 1800, 2600
+
+
+class Container(NamedTuple):
+    where: Span
+    codes: tuple[Code, ...]
+    has_kernels: bool
+
+
+def in_section(data: Data, section: Span) -> Iterator[Container]:
+    """Containers lie end to end, with zeros between them where the linker aligned one."""
+    at = section.start
+    while at < section.end:
+        if data[at : at + 1] == b"\0":
+            window = data[at : min(at + 4096, section.end)]
+            at += len(window) - len(window.lstrip(b"\0"))
+            continue
+        container = _container(data, at, section.end)
+        yield container
+        at = container.where.end
+
+
+def among(data: Data, places: Iterable[Span]) -> Iterator[Container]:
+    """Find those that a program keeps with its other data, to load through the driver API."""
+    start, misses = literal(_START), 0
+    for place in places:
+        after = 0
+        for at, _ in search(data, place, start):
+            if at >= after:
+                try:
+                    container = _container(data, at, place.end)
+                except BadBinary:
+                    if (misses := misses + 1) > _MOST_MISSES:
+                        raise
+                    continue  # the same bytes by chance, or a reader's own constant
+                after = container.where.end
+                yield container
+
+
+def _container(data: Data, start: int, limit: int) -> Container:
+    magic, size = unpack(_HEADER, data, start, "a fatbin")
+    at = start + _HEADER.size
+    end = at + size
+    if magic != _START or end > limit:
+        raise BadBinary(f"it is corrupt: the fatbin at byte {start} has a bad header")
+    codes: list[Code] = []
+    hollow: list[bool] = []
+    for _ in range(MOST_ENTRIES + 1):
+        if at == end:
+            return Container(Span(start, end), tuple(codes), bool(codes) and not (hollow and all(hollow)))
+        kind, header, payload, minor, major, arch, flags, plain = unpack(_ENTRY, data, at, "a fatbin entry")
+        body = Span(at + header, at + header + payload)
+        if header < _ENTRY.size or body.end > end:
+            raise BadBinary(f"it is corrupt: the fatbin entry at byte {at} has a bad size")
+        if kind in (_PTX, _CUBIN):
+            suffix = "a" if flags & _SUFFIX_A else "f" if flags & _SUFFIX_F else ""
+            codes.append(Code(arch, suffix, f"{major}.{minor}" if kind == _PTX else ""))
+            if all(hollow) and (empty := _is_empty(data, body, codes[-1], flags, plain)) is not None:
+                hollow.append(empty)
+        at = body.end
+    raise BadBinary(f"the fatbin at byte {start} has more than {MOST_ENTRIES} entries")
+
+
+def _is_empty(data: Data, body: Span, code: Code, flags: int, plain_size: int) -> bool | None:
+    """Say whether an entry has no function in it; None if compression hides that."""
+    if flags & _COMPRESSED:
+        cubin = _BELOW_ANY_KERNEL_FROM_TURING if code.arch >= 75 else _BELOW_ANY_KERNEL
+        if 0 < plain_size <= (_EMPTY_PTX if code.ptx else cubin):
+            return True
+        return False if plain_size > _EMPTY_CUBIN else None
+    if body.end - body.start > _EMPTY_CUBIN:
+        return False
+    content = data[slice(*body)]
+    if code.ptx:
+        return b".entry" not in content if b".version" in content else None
+    return b".text." not in content if b".shstrtab" in content else None

@@ -1,0 +1,101 @@
+"""All that one ELF file needs and holds."""
+
+import bisect
+import itertools
+import re
+from collections import Counter
+from collections.abc import Iterable
+
+from gpuvet.collect.files.binaries import cudart, fatbin, ptx
+from gpuvet.collect.files.binaries.data import BadBinary, Data, Span, search
+from gpuvet.collect.files.binaries.elf import Elf
+from gpuvet.collect.files.binaries.libcuda import driver_file
+from gpuvet.model.programs import Binary, Code, Kernels
+from gpuvet.nvidia.libraries import LIBCUDA, OPENED_AT_RUN_TIME, cuda_of, from_toolkit, stem
+
+MOST_MODULES = 200_000  # fatbin containers, or PTX texts, in one file
+_MOST_CODES, _MOST_NAMES, _MOST_MARKS = 20_000, 64, 16
+_CONSTANTS = (".rodata", ".lrodata", ".data")
+_NAME = re.compile(OPENED_AT_RUN_TIME.encode())
+
+
+def read_binary(data: Data, *, as_dependency: bool = False) -> Binary:
+    """`as_dependency` leaves out the kernels of NVIDIA's own libraries, which are many and are not judged."""
+    elf = Elf(data)
+    soname, needed, (rpath, runpath) = elf.soname(), elf.needed(), elf.search_paths()
+    constants = _sections(elf, _CONSTANTS) if elf.sections else elf.loaded(code=False)
+    if soname == LIBCUDA:
+        return Binary(elf.cpu, soname=soname, needed=needed, driver=driver_file(data, elf, constants))
+    patterns: tuple[re.Pattern[bytes], ...] = (cudart.MARK, ptx.HEADER, _NAME)
+    code = _sections(elf, (".text",)) if elf.sections else elf.loaded(code=True)
+    # With relocatable device code, __nv_relfatbin holds the link's inputs, and .nv_fatbin what runs.
+    section = elf.sections.get(".nv_fatbin")
+    if soname and from_toolkit(soname) and stem(soname) != "cudart":
+        section = None if as_dependency else section
+        # NVIDIA's libraries are most of an environment's bytes, and only their major version is judged.
+        patterns, code = () if cuda_of(soname) else (cudart.MARK,), []
+    marks, texts, names = _scan(data, constants if patterns else (), patterns)
+    static = cudart.static_version(data, marks, code, elf.cpu)
+    calls_driver = static or any(stem(name) == "cuda" for name in (*needed, *names))
+    loose = constants if texts or (code and calls_driver and not section) else ()
+    containers = itertools.chain(
+        fatbin.in_section(data, section) if section else (), fatbin.among(data, loose)
+    )
+    return Binary(
+        cpu=elf.cpu,
+        executable=elf.executable(),
+        interpreter=elf.interpreter(),
+        soname=soname,
+        needed=needed,
+        rpath=rpath,
+        runpath=runpath,
+        needs_versions=elf.needs_versions(),
+        defines_versions=elf.defines_versions(),
+        kernels=_kernels(containers, texts),
+        static_cudart=static,
+        opens=tuple(sorted(names - {soname, *needed})),
+    )
+
+
+def _sections(elf: Elf, names: Iterable[str]) -> list[Span]:
+    return [elf.sections[name] for name in names if name in elf.sections]
+
+
+def _scan(
+    data: Data, constants: Iterable[Span], patterns: Iterable[re.Pattern[bytes]]
+) -> tuple[list[int], dict[int, Code], set[str]]:
+    """One pass over the constants, for the runtime's mark, PTX texts and the names of libraries."""
+    marks: list[int] = []
+    texts: dict[int, Code] = {}
+    names: set[str] = set()
+    headers = 0
+    for place in constants:
+        for at, found in search(data, place, *patterns):
+            if found.re is ptx.HEADER:
+                if code := ptx.module_at(data, at, found):
+                    texts[at] = code
+                if (headers := headers + 1) > MOST_MODULES:
+                    raise BadBinary(f"it has more than {MOST_MODULES} PTX modules")
+            elif found.re is _NAME:
+                if len(names) < _MOST_NAMES:
+                    names.add(found[0].decode())
+            elif len(marks) < _MOST_MARKS:
+                marks.append(at)
+    return marks, texts, names
+
+
+def _kernels(containers: Iterable[fatbin.Container], texts: dict[int, Code]) -> tuple[Kernels, ...]:
+    groups: Counter[tuple[tuple[Code, ...], bool]] = Counter()
+    offsets = sorted(texts)
+    codes = 0
+    for number, container in enumerate(containers):
+        if container.has_kernels:
+            kind = tuple(sorted(set(container.codes))), False
+            codes += 0 if kind in groups else len(kind[0])
+            groups[kind] += 1
+        if number == MOST_MODULES or codes > _MOST_CODES:
+            raise BadBinary(f"it has more than {MOST_MODULES} fatbins, or {_MOST_CODES} kinds of code")
+        # PTX that a fatbin holds uncompressed is no module of its own.
+        del offsets[slice(*(bisect.bisect(offsets, edge) for edge in container.where))]
+    groups.update(((texts[at],), True) for at in offsets)
+    return tuple(Kernels(codes, count, as_text) for (codes, as_text), count in groups.most_common())

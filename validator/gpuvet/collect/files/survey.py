@@ -1,0 +1,175 @@
+"""From a tree and its loader to a Program: which files start, and what each would load."""
+
+import posixpath
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from gpuvet.collect.files.binaries.data import BadBinary
+from gpuvet.collect.files.binaries.elf import NotAProgram
+from gpuvet.collect.files.loader import Asker, Found, Loader, link_to, shortfalls
+from gpuvet.collect.files.tree import within
+from gpuvet.model.facts import Candidate
+from gpuvet.model.needs import Link
+from gpuvet.model.programs import OFF_PATH, Binary, Kind, OwnLibcuda, Part, Program
+from gpuvet.model.versions import newest_symbol_version
+from gpuvet.nvidia.libraries import LIBCUDA, LIBCUDA_LINK, from_driver
+from gpuvet.rules.program.roles import uses_cuda
+
+_COMPAT = f"/usr/local/cuda/compat/{LIBCUDA}"  # the one place where NVIDIA's runtime looks
+_MOST_STARTS = 64
+_ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta", "*.dist-info", "etc")
+
+
+@dataclass
+class Survey:
+    name: str
+    kind: Kind
+    loader: Loader
+    top: str = "/"  # the input's place in the loader's tree
+    supplier: Callable[[str], str | None] = lambda _: None  # who supplies a library that is not found
+    _files: dict[str, Binary] = field(default_factory=dict)
+    _by_name: dict[str, list[str]] = field(default_factory=dict)
+    _unreadable: dict[str, str] = field(default_factory=dict)
+    _not_followed: list[str] = field(default_factory=list)
+
+    def of_file(self, binary: Binary) -> Program:
+        self._files[self.top] = binary
+        return self._program([self.top])
+
+    def of_tree(self, entrypoints: Sequence[str] = ()) -> Program:
+        tree = self.loader.tree
+        for path, content in tree.walk(self.top):
+            if isinstance(content, Binary):
+                self._files[path] = content
+                for name in {posixpath.basename(path), content.soname or ""} - {""}:
+                    self._by_name.setdefault(name, []).append(path)
+            elif isinstance(content, BadBinary):
+                if not isinstance(content, NotAProgram):
+                    self._unreadable[path] = str(content)
+            elif _is_library(path) and not within(tree.real(path) or path, self.top):
+                self._not_followed.append(path)
+        if self.kind is Kind.FOLDER:
+            folders = self._program_folders()
+            starts = self._own_programs(folders)
+            unread = [p for p in self._unreadable if posixpath.dirname(p) in folders and not _is_library(p)]
+        else:
+            starts = [path for path in entrypoints if path in self._files]
+            unread = [path for path in entrypoints if path in self._unreadable]
+        return replace(self._program(starts), unread_starts=tuple(unread))
+
+    def _inside(self, found: Found) -> bool:
+        """What a lone file finds through $ORIGIN is taken to be shipped with it."""
+        beside = found.path.startswith(posixpath.dirname(self.top) + "/") and "PATH of " in found.through
+        return within(found.real, self.top) or (self.kind is Kind.FILE and beside)
+
+    def _program_folders(self) -> tuple[str, ...]:
+        """Where an application keeps its executables. An environment's are tools that may never be used."""
+        environment = any(self.loader.tree.glob(f"{self.top}/{mark}") for mark in _ENVIRONMENT_MARKS)
+        return () if environment else (self.top, posixpath.join(self.top, "bin"))
+
+    def _own_programs(self, folders: Sequence[str]) -> list[str]:
+        programs = [p for p, b in self._files.items() if b.executable and posixpath.dirname(p) in folders]
+        if len(programs) > _MOST_STARTS or len({self._files[path].cpu for path in programs}) > 1:
+            return []
+        closures = {
+            path: self.loader.closure(Asker(path, self._files[path]), self._inside) for path in programs
+        }
+        cuda = [path for path, closure in closures.items() if any(uses_cuda(p.binary) for _, p in closure)]
+        return programs if len(programs) == 1 else cuda
+
+    def _program(self, starts: Sequence[str]) -> Program:
+        closures = [self.loader.closure(Asker(path, self._files[path]), self._inside) for path in starts]
+        started = {part.path for closure in closures for _, part in closure}
+        broken = dict(self.loader.broken)  # only what stops a program that is started
+        program = Program(
+            self.name,
+            self.kind,
+            base=self.top.rstrip("/") if self.kind is Kind.FOLDER else "",
+            starts=tuple(tuple(part for _, part in closure) for closure in closures),
+            parts=tuple(self._part(path, b) for path, b in self._files.items() if path not in started),
+            libcuda=tuple(self._libcudas([asker for closure in closures for asker, _ in closure])),
+            unreadable=tuple((broken | self._unreadable).items()),
+            not_followed=tuple(self._not_followed),
+        )
+        return self._with_libc(program) if program.self_contained else program
+
+    def _part(self, path: str, binary: Binary) -> Part:
+        """Whoever opens this file may have loaded any other of the input's first, as Python packages do."""
+        asker = Asker(path, binary)
+        found = {name: self.loader.linked(name, asker) for name in binary.needed}
+        links = tuple(self._unfound(name, binary.cpu) for name, file in found.items() if file is None)
+        lacks = tuple(
+            lack
+            for lack in shortfalls(binary, found, self._inside)
+            if lack.version.startswith("GLIBC_")
+            or not any(
+                lack.version in self._files[p].defines_versions for p in self._by_name.get(lack.library, ())
+            )
+        )
+        self.loader.tree.budget.keep(200 * (len(links) + len(lacks)))
+        return Part(path, binary, links, lacks)
+
+    def _unfound(self, name: str, cpu: str) -> Link:
+        if from_driver(name):
+            return link_to(name, None)
+        for path in self._by_name.get(posixpath.basename(name), ()):
+            if self._files[path].cpu == cpu and "/stubs/" not in path:
+                return Link(name, path, OFF_PATH)
+        return Link(name, None, self.supplier(name))
+
+    def _anyone(self) -> Asker:
+        """A file with no search path of its own."""
+        cpus = Counter(binary.cpu for binary in self._files.values())
+        return Asker("/", Binary(cpus.most_common(1)[0][0] if cpus else ""))
+
+    def _libcudas(self, loaded: Sequence[Asker]) -> Iterator[OwnLibcuda]:
+        names = {LIBCUDA, LIBCUDA_LINK}
+        askers = [a for a in loaded if a.binary.static_cudart or names & {*a.binary.needed, *a.binary.opens}]
+        for name in (LIBCUDA, LIBCUDA_LINK):
+            found = (self.loader.find(name, asker) for asker in askers or [self._anyone()])
+            if own := next(filter(None, (self._own_libcuda(name, file) for file in found)), None):
+                yield own
+            elif name == LIBCUDA and self.kind in (Kind.IMAGE, Kind.ROOT):
+                yield from self._idle_compat()
+
+    def _idle_compat(self) -> Iterator[OwnLibcuda]:
+        own = self._own_libcuda(LIBCUDA, self.loader.find(_COMPAT, self._anyone()))
+        if own and not own.stub:
+            through = "NVIDIA's container runtime, which prefers it to an older driver"
+            yield replace(own, file=replace(own.file, found_through=through), on_path=False)
+
+    def _own_libcuda(self, name: str, found: Found | None) -> OwnLibcuda | None:
+        driver = found.binary.driver if found else None
+        if found is None or driver is None or (name == LIBCUDA_LINK and not driver.stub):
+            return None
+        inside = self._inside(found)
+        compat = any("compat" in posixpath.basename(posixpath.dirname(path)) for path in found[:2])
+        brought = inside and (self.kind is not Kind.FOLDER or "PATH of " in found.through)
+        if not (driver.stub or compat or brought):
+            return None  # this system's driver
+        file = Candidate(found.path, found.real, found.through, driver.version, driver.note)
+        return OwnLibcuda(name, file, driver.stub, inside=inside)
+
+    def _with_libc(self, program: Program) -> Program:
+        libc = self.loader.find("libc.so.6", self._anyone())
+        glibc = newest_symbol_version("GLIBC", libc.binary.defines_versions) if libc else None
+        musl = libc is None and bool(self.loader.tree.glob("/lib/ld-musl-*"))
+        return replace(program, own_glibc=glibc, musl=musl)
+
+
+def _is_library(path: str) -> bool:
+    return ".so" in posixpath.basename(path)
+
+
+def requirements_in(environ: Mapping[str, str]) -> dict[str, str]:
+    """Return the variables that NVIDIA's runtime holds a machine to."""
+    if environ.get("NVIDIA_DISABLE_REQUIRE", "").lower() in ("1", "t", "true"):
+        return {}
+    return {
+        name: value
+        for name, value in environ.items()
+        if name.startswith("NVIDIA_REQUIRE_")
+        and not name.startswith("NVIDIA_REQUIRE_JETPACK")
+        and value.strip()
+    }

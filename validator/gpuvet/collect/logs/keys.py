@@ -1,0 +1,64 @@
+"""Finding many phrases at once. Text is folded to its letters, so spacing, wrapping and case are moot."""
+
+import bisect
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+
+_HEX = b"abcdef"
+# An integer is its own hash, so words of neighbouring letters would crowd neighbouring slots of a set.
+_SPREAD = bytes(byte * 79 % 256 for byte in range(256))
+_STEMS = (b"cuda", b"nvml")  # so many keys hold these that one search for each saves several
+_WORD = 8
+_LONG = 2 * _WORD - 1  # a key of this length covers a whole word wherever it starts
+
+
+def shapes_of(folded: bytes) -> list[bytes]:
+    """Each line without its hexadecimal digits too."""
+    return folded.translate(None, _HEX).split(b"\n")
+
+
+class KeySet:
+    """One search for each key would be too slow, and one regular expression for all of them slower still.
+
+    So the text is read as 8-byte integers, which a set looks up at C's speed. A long key is searched for only
+    if the words that it would cover were all seen.
+    """
+
+    def __init__(self, keys: Iterable[bytes]) -> None:
+        every = sorted(set(keys))
+        self.short = [key for key in every if len(key) < _LONG]
+        self._covers: dict[int, list[tuple[bytes, frozenset[int]]]] = {}
+        for key in (key for key in every if len(key) >= _LONG):
+            for words in (_words(key[shift:]) for shift in range(_WORD)):
+                self._covers.setdefault(words[0], []).append((key, frozenset(words)))
+        self._words = frozenset(w for covers in self._covers.values() for _, words in covers for w in words)
+
+    def present(self, folded: bytes, short: Iterable[bytes]) -> list[bytes]:
+        """Return the long keys that the text holds, and those of `short`, each of which costs a search."""
+        seen = self._words.intersection(_words(folded))
+        likely = {key for word in seen for key, words in self._covers.get(word, ()) if words <= seen}
+        keys = [*sorted(likely), *short]
+        for stem in _STEMS:
+            if stem not in folded:
+                keys = [key for key in keys if stem not in key]
+        return [key for key in keys if key in folded]
+
+
+def _words(data: bytes) -> Sequence[int]:
+    return memoryview(data.translate(_SPREAD))[: len(data) // _WORD * _WORD].cast("Q")
+
+
+class Folded:
+    """Folded lines laid end to end, so that a key is found across a line break too."""
+
+    def __init__(self, lines: Sequence[bytes]) -> None:
+        self.text = b"".join(lines)
+        self._ends = list(itertools.accumulate(map(len, lines)))
+
+    def lines_with(self, key: bytes) -> Iterator[int]:
+        """Yield the index of each line in which the key starts, the last first."""
+        at = self.text.rfind(key)
+        while at >= 0:
+            index = bisect.bisect_right(self._ends, at)
+            yield index
+            at = self.text.rfind(key, 0, self._ends[index - 1] + len(key) - 1) if index else -1

@@ -1,0 +1,1 @@
+"""Facts, findings, reports and the catalogue of reasons. Everything else is built on these."""

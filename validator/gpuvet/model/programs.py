@@ -1,0 +1,130 @@
+"""What was read from programs' files, with no judgement and with no machine in mind."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import NamedTuple
+
+from gpuvet.model.facts import Candidate, CompatNote
+from gpuvet.model.needs import Link
+
+OFF_PATH = "elsewhere in the input, off the loader's path"
+
+
+class Code(NamedTuple):
+    """One cubin or PTX module: what it was built for."""
+
+    arch: int  # 89 for sm_89
+    suffix: str = ""  # "a" or "f"
+    ptx: str = ""  # the PTX ISA version; empty for a cubin
+
+    @property
+    def target(self) -> str:
+        return f"{'compute' if self.ptx else 'sm'}_{self.arch}{self.suffix}"
+
+
+@dataclass(frozen=True)
+class Kernels:
+    """Fatbin containers that are built alike. The driver picks one code from each container."""
+
+    codes: tuple[Code, ...]
+    count: int = 1
+    as_text: bool = False  # PTX outside any fatbin
+
+
+@dataclass(frozen=True)
+class DriverFile:
+    """What a libcuda says of itself."""
+
+    stub: bool
+    version: str | None = None
+    note: CompatNote | None = None
+
+
+@dataclass(frozen=True)
+class Binary:
+    cpu: str
+    executable: bool = False
+    interpreter: str | None = None
+    soname: str | None = None
+    needed: tuple[str, ...] = ()
+    rpath: tuple[str, ...] = ()
+    runpath: tuple[str, ...] = ()
+    needs_versions: tuple[tuple[str, str], ...] = ()  # a library's name, and a symbol version
+    defines_versions: frozenset[str] = frozenset()
+    kernels: tuple[Kernels, ...] = ()
+    static_cudart: str | None = None  # "12.9", or only "12"
+    opens: tuple[str, ...] = ()
+    driver: DriverFile | None = None
+
+    @property
+    def containers(self) -> int:
+        return sum(group.count for group in self.kernels)
+
+
+@dataclass(frozen=True)
+class Shortfall:
+    """A symbol version that the library found does not have."""
+
+    library: str
+    version: str
+    path: str
+    inside: bool  # the library is part of the input
+
+
+@dataclass(frozen=True)
+class Part:
+    """An ELF file, and what the loader makes of the libraries that it names."""
+
+    path: str
+    binary: Binary
+    links: tuple[Link, ...] = ()
+    shortfalls: tuple[Shortfall, ...] = ()
+    inside: bool = True  # False for a library of this system
+
+    @property
+    def missing(self) -> tuple[str, ...]:
+        return tuple(link.name for link in self.links if not (link.path or link.found_through))
+
+
+@dataclass(frozen=True)
+class OwnLibcuda:
+    """A stub or compat libcuda that the loader would pick, or that NVIDIA's runtime may put in its way."""
+
+    name: str
+    file: Candidate
+    stub: bool = False
+    on_path: bool = True
+    inside: bool = True
+
+
+class Kind(StrEnum):
+    FILE = "file"
+    FOLDER = "folder"
+    WHEEL = "wheel"
+    ROOT = "root filesystem"
+    IMAGE = "image"
+
+
+@dataclass(frozen=True)
+class Program:
+    """One input."""
+
+    name: str
+    kind: Kind
+    base: str = ""  # what the paths of a folder's files start with
+    # For each file that is known to be started: itself, and then all that the loader loads with it.
+    starts: tuple[tuple[Part, ...], ...] = ()
+    parts: tuple[Part, ...] = ()  # the other ELF files, any of which may never be loaded
+    libcuda: tuple[OwnLibcuda, ...] = ()
+    require: dict[str, str] = field(default_factory=dict)  # the NVIDIA_REQUIRE_* in force
+    cpu: str | None = None  # an image's platform
+    own_glibc: str | None = None
+    musl: bool = False
+    unreadable: tuple[tuple[str, str], ...] = ()  # a path, and why
+    unread_starts: tuple[str, ...] = ()  # those of them that would be started
+    not_followed: tuple[str, ...] = ()  # links to libraries outside the input
+    out_of_time: str | None = None
+
+    @property
+    def self_contained(self) -> bool:
+        return self.kind in (Kind.ROOT, Kind.IMAGE)

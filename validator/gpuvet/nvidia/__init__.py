@@ -1,0 +1,1 @@
+"""NVIDIA's releases, GPUs, error codes, Xids and messages, as data."""

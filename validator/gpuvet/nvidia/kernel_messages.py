@@ -1,0 +1,15 @@
+"""The kernel's messages that are looked for both in a machine's own log and in any other text."""
+
+from gpuvet.model.reasons import Reason
+
+SIGNATURE_REFUSED = r"unsigned module loading is restricted|(unsigned module|unavailable key) is rejected"
+HMM_FAILED = r"request_free_mem_region\(\) err"
+UNTRUSTED_SIGNATURE = r"signature not signed with a trusted key"  # a refusal only under Secure Boot
+NEEDS_OPEN = r"requires use of the NVIDIA open kernel modules"
+FELL_OFF = r"fallen off the bus"
+ABOUT_ONE_GPU = {
+    NEEDS_OPEN: Reason.WRONG_MODULE_FLAVOR,
+    r"not supported by open": Reason.WRONG_MODULE_FLAVOR,
+    r"Legacy drivers|is not supported by the.{1,40} driver release": Reason.GPU_UNSUPPORTED_BY_DRIVER,
+    FELL_OFF: Reason.GPU_LOST,
+}

@@ -1,0 +1,205 @@
+"""What container runtimes, NVIDIA's container toolkit and Kubernetes say."""
+
+import re
+
+from gpuvet.model.reasons import Reason as R
+from gpuvet.model.symptoms import Symptom, Weight
+from gpuvet.model.versions import DRIVER_VERSION
+from gpuvet.nvidia.causes import NO_MODULE, NVML_SYMPTOMS, TOO_FEW
+from gpuvet.nvidia.codes import NVML_WORDING, NvmlCode
+from gpuvet.nvidia.errors import handle_error
+from gpuvet.nvidia.messages.patterns import LogPattern, failure
+from gpuvet.nvidia.remedies import INIT_FIX
+
+_DRIVER_FILE = (
+    r"/(?:nvidia-(?:smi|cuda-mps|debugdump|modeset|caps)|nvidia(?:ctl|\d)"
+    r"|\w{0,20}nvidia\w{0,20}\.(?:json|so))"
+)
+# The toolkit ends a message with NVML's words, or with the error's name where NVML did not load.
+_NVML_CODES = {
+    spelling.lower(): code
+    for code, ((name,), words) in NVML_WORDING.items()
+    for spelling in (words, name.removeprefix("NVML_"))
+} | {"not found": NvmlCode.NOT_FOUND}
+_NVML_WORDS = "|".join(_NVML_CODES)
+_TOOLKIT = r"(?:«nvidia-container»-cli|«automatic CDI modifier»)"
+_OPENING_ONE_GPU = (
+    r"(?:«device handle» (?:for index '(?P<gpu_index>\d{1,3})'|from UUID)|«detection error»: nvml error)"
+)
+_ONE_GPU = "device handle (?:for index|from UUID)|detection error"
+FROM_THE_TOOLKIT = f"{_ONE_GPU}|nvidia-container-cli|automatic CDI modifier"
+
+_NO_NVML = Symptom(
+    (R.RUNTIME_NOT_CONFIGURED,),
+    "NVIDIA's runtime does not find libnvidia-ml.so.1.",
+    "Install the driver, or set `root` in /etc/nvidia-container-runtime/config.toml to where it is, "
+    "such as /run/nvidia/driver.",
+)
+_NO_ACCESS = Symptom(
+    (R.DEVICE_ACCESS_DENIED,),
+    "NVIDIA's runtime itself may not open the device nodes, whichever user the container has.",
+    "Check `user` in /etc/nvidia-container-runtime/config.toml against the owner and mode of /dev/nvidia*, "
+    "and look for SELinux denials.",
+)
+# The toolkit runs on the host, so these mean something else than they do inside a container.
+_ON_THE_HOST = NVML_SYMPTOMS | {
+    NvmlCode.LIBRARY_NOT_FOUND: _NO_NVML,
+    NvmlCode.NO_PERMISSION: _NO_ACCESS,
+    NvmlCode.OPERATING_SYSTEM: _NO_ACCESS,
+    NvmlCode.DRIVER_NOT_LOADED: Symptom((R.DRIVER_NOT_LOADED,)),
+    NvmlCode.GPU_NOT_FOUND: Symptom(
+        (R.GPU_COUNT_MISMATCH, R.NO_GPU_FOUND), "The driver offers no GPU on the host.", INIT_FIX
+    ),
+    NvmlCode.UNKNOWN: Symptom((R.COMPUTE_FAILED, R.GPU_LOST), "NVML does not start on the host."),
+}
+
+
+def _nvml_code(found: re.Match[str]) -> int:
+    words = found["nvml_words"].lower().replace(" ", "")  # a line break may have taken a space's place
+    return next(code for spelling, code in _NVML_CODES.items() if spelling.replace(" ", "") == words)
+
+
+def _nvml_fails(found: re.Match[str]) -> Symptom | None:
+    return _ON_THE_HOST.get(_nvml_code(found))
+
+
+def _gpu_does_not_open(found: re.Match[str]) -> Symptom | None:
+    """From toolkit 1.18 the runtime opens every GPU that a container asks for, so one can refuse it."""
+    if not (down := handle_error(_nvml_code(found))):
+        return _nvml_fails(found)
+    reason, what, fix = down
+    return Symptom((reason,), f"NVIDIA's runtime cannot open a GPU: {what}.", fix, gpu=found["gpu_index"])
+
+
+PATTERNS = (
+    LogPattern(rf"{_OPENING_ONE_GPU}: (?P<nvml_words>{_NVML_WORDS})\b", _gpu_does_not_open),
+    LogPattern(rf"{_TOOLKIT}.{{0,400}}?: (?P<nvml_words>{_NVML_WORDS})\b", _nvml_fails, unless=_ONE_GPU),
+    failure(rf"«firmware/nvidia»/{DRIVER_VERSION}/gsp\w*\.bin\W{{1,3}}no such file", R.STALE_CDI_SPEC),
+    failure(
+        r"«failed to stat CDI host device» \W{1,2}/dev/(?:nvidia(?!-uvm)|dri/)",
+        (R.STALE_CDI_SPEC, R.DRIVER_NOT_LOADED, R.GPU_LOST),
+        "The CDI specification is stale, or that device is gone.",
+    ),
+    failure(
+        r"«load library failed»: libnvidia-ml", R.RUNTIME_NOT_CONFIGURED, _NO_NVML.note, fix=_NO_NVML.fix
+    ),
+    # The runtime makes the devices of this kind itself, and toolkits 1.18.0 and 1.18.1 hide why it could not.
+    failure(
+        r"«unresolvable CDI» devices runtime\.nvidia\.com/",
+        (R.GPU_NOT_INJECTED, R.GPU_LOST, R.DRIVER_NOT_LOADED, R.DRIVER_LIBRARY_MISMATCH),
+        "NVIDIA's runtime cannot list the GPUs, and this version of it does not say why.",
+        fix="Run `nvidia-ctk cdi generate >/dev/null` on the host, which prints the cause. "
+        "Container toolkit 1.18.2 and newer put it in this message.",
+    ),
+    failure(
+        rf"lib\w{{0,40}}(?:nv|cuda)[\w-]{{0,60}}\.so\.{DRIVER_VERSION}…«no such file»",
+        R.STALE_CDI_SPEC,
+        unless="cannot open shared object",
+    ),
+    # containerd 1, containerd 2, CRI-O, the API server, and runc.
+    failure(
+        r'«no runtime for» "[^"]*" is configured|failed to find «runtime handler»'
+        r'|«RuntimeHandler» \S+ not supported|«RuntimeClass» "[^"]*" not found'
+        r"|«unresolvable CDI» devices(?! runtime\.nvidia\.com/)"
+        r"|«nvidia-container»-runtime\S*: (?:no such file|executable file not found)",
+        R.RUNTIME_NOT_CONFIGURED,
+        keys=("get sandbox runtime",),
+        unless="cannot open shared object",
+    ),
+    failure(
+        r"«could not select device driver»…(?:gpu|nvidia)|«OCI runtime» \W{1,2}nvidia\W{1,2} not found"
+        r"|«unknown or invalid runtime name»: nvidia"
+        r"|«Unknown runtime specified» nvidia|«failed to discover GPU vendor» from CDI"
+        r"|«while adding custom device» \W{1,2}nvidia\.com/"
+        r"|«nvidia-container»-(?:runtime-hook|toolkit|cli)\W{1,3}(?:executable file not found|no such file)",
+        R.RUNTIME_NOT_CONFIGURED,
+    ),
+    failure(
+        r"«unsatisfied condition»: (?:cuda >= (?P<program>\d{1,2}\.\d{1,2})|(?:brand|driver|arch)\b)",
+        R.REQUIREMENT_NOT_MET,
+        "The image's NVIDIA_REQUIRE_CUDA does not admit this driver or GPU.",
+    ),
+    failure(
+        r"«nvidia-container»-cli\S{0,6} (?:mount|container) error: …(?:device rules|cgroup)",
+        R.DEVICE_ACCESS_DENIED,
+        "NVIDIA's runtime cannot set the container's device rules.",
+        fix="Upgrade the NVIDIA Container Toolkit. If rootless, use CDI or set no-cgroups = true.",
+    ),
+    failure(
+        r"«file creation failed»: …lib(?:nvidia|cuda)[\w.-]{1,40}: file exists",
+        R.BROKEN_LIBCUDA,
+        "The image holds driver libraries of its own, where the runtime mounts the host's.",
+        fix="Remove libcuda.so* and libnvidia-*.so* from the image.",
+    ),
+    failure(
+        r"«nvidia-container»-cli\S{0,6} device error: …unknown device",
+        TOO_FEW,
+    ),
+    failure(
+        r"«driver error: failed to process» request|«driver rpc error»: (?:failed|timed out)",
+        (*NO_MODULE, R.GPU_LOST),
+    ),
+    failure(r"«WSL environment detected but no» adapters", R.NO_GPU_FOUND),
+    failure(
+        r"«while adding custom device» \W{1,2}/dev/nvidia(?!-uvm)", (R.DRIVER_NOT_LOADED, R.NO_GPU_FOUND)
+    ),
+    failure(
+        r"«nvidia-persistenced»/socket\W{1,3}no such (?:file|device)",
+        R.RUNTIME_NOT_CONFIGURED,
+        "The runtime cannot mount the socket of nvidia-persistenced.",
+        fix="Start nvidia-persistenced, or generate the CDI spec again. Do not mount the host's /run.",
+    ),
+    failure(
+        r"«nvidia-container»-cli\S{0,6} [a-z]{3,20} error: \w",
+        R.RUNTIME_NOT_CONFIGURED,
+        "NVIDIA's runtime cannot set the container up.",
+        fix="Run `nvidia-container-cli -k -d /dev/tty info` on the host, and upgrade the toolkit.",
+        weight=Weight.UNREAD,
+    ),
+    failure(
+        r"«error executing hook»\W{1,3}\S{0,100}nvidia-"
+        r"|«nvidia-container-runtime»(?: did not terminate|: \w…(?:not found|no such))"
+        r"|«error running»…hook…(?:nvidia-(?:ctk|cdi|container)|Auto-detected mode)"
+        r"|«invoking the NVIDIA Container Runtime» Hook directly|«CDI device injection failed»"
+        r"|(?:«failed to inject CDI devices»|«setting up CDI devices»):|«no known GPU vendor found»",
+        (R.RUNTIME_NOT_CONFIGURED, R.STALE_CDI_SPEC, R.DRIVER_NOT_LOADED),
+        "NVIDIA's hook or CDI spec cannot set the container up.",
+        fix="Upgrade the NVIDIA Container Toolkit, and run `nvidia-ctk runtime configure`.",
+        weight=Weight.UNREAD,
+    ),
+    failure(
+        rf"(?:«cannot stat»|«error mounting»|«failed to fulfil mount» request)…{_DRIVER_FILE}…no such file",
+        (R.STALE_CDI_SPEC, R.DRIVER_NOT_LOADED),
+        weight=Weight.VAGUE,
+        unless=r"\b(?:cp|mv|stat|install): cannot",
+    ),
+    failure(
+        r"«number of devices unavailable for» nvidia\.com/|«no healthy devices present»…nvidia\.com/"
+        r"|«have enough resource: nvidia»\.com/(?:gpu|mig)",
+        (R.GPUS_NOT_ADVERTISED, R.GPU_BUSY),
+        "The kubelet had no GPU to give to the pod.",
+    ),
+    failure(
+        r"«Insufficient nvidia\.com»/",
+        (R.GPUS_NOT_ADVERTISED, R.GPU_BUSY),
+        "The scheduler finds no node with a free GPU.",
+        weight=Weight.VAGUE,
+        until="scheduled",
+    ),
+    failure(
+        r"«Incompatible strategy detected»|«Incompatible platform detected»(?![,.])"
+        r"|«No devices found\. Waiting indefinitely»",
+        (R.GPU_NOT_INJECTED, R.DRIVER_NOT_LOADED, R.NO_GPU_FOUND),
+        weight=Weight.VAGUE,
+    ),
+    failure(
+        r"«failed to construct NVML resource» managers",
+        R.GPUS_NOT_ADVERTISED,
+        "The device plugin cannot list the GPUs.",
+        weight=Weight.UNREAD,
+    ),
+    failure(
+        r"«unhealthy devices nvidia»\.com/|nvidia\.com/\S+ «device marked unhealthy»",
+        (R.GPUS_NOT_ADVERTISED, R.GPU_LOST, R.GPU_RESET_REQUIRED),
+    ),
+)

@@ -1,0 +1,234 @@
+"""What the kernel says, and the driver's own tools: nvidia-smi, Fabric Manager and the installer."""
+
+import re
+
+from gpuvet.model.reasons import Reason as R
+from gpuvet.model.symptoms import Symptom, Weight
+from gpuvet.model.versions import DRIVER_VERSION
+from gpuvet.nvidia.causes import GPU_REFUSED, NO_MODULE, NO_NVML
+from gpuvet.nvidia.kernel_messages import ABOUT_ONE_GPU, HMM_FAILED, SIGNATURE_REFUSED
+from gpuvet.nvidia.messages.patterns import LogPattern, failure
+from gpuvet.nvidia.remedies import HMM_FIX, SXID_FIX
+from gpuvet.nvidia.xids import ASKS_FOR_A_RESET, XID, XID_REASONS, XIDS, XidKind
+
+_OPENING = r"\W{1,3}(?:O_\w+\W{1,3}){0,3}(?:= -1 E\w+ \()?"  # between a path and its error, in strace too
+GRAVE_XID = rf"…(?:{ASKS_FOR_A_RESET})"
+# Where the shared rules' patterns are looked for.
+_KERNEL_KEYS = ("open kernel modules", "supported by open", "legacy drivers", "driver release", "off the bus")
+
+
+def _xid(found: re.Match[str]) -> Symptom | None:
+    number = int(found[found.lastindex or 0])
+    xid = XIDS.get(number)
+    if xid is None or xid.kind not in XID_REASONS:
+        return None
+    return Symptom((XID_REASONS[xid.kind],), f"Xid {number}: {xid.meaning}.")
+
+
+def _grave_xid(found: re.Match[str]) -> Symptom | None:
+    xid = XIDS.get(int(found[2]))
+    if xid is None or xid.kind is not XidKind.VARIES:
+        return None
+    # It may only follow the Xid that tells why.
+    return Symptom((R.GPU_RESET_REQUIRED,), f"Xid {found[2]}: {xid.meaning}.", weight=Weight.VAGUE)
+
+
+_KERNEL = (
+    *(
+        failure(pattern, reason, keys=_KERNEL_KEYS)
+        for pattern, reason in ABOUT_ONE_GPU.items()
+        if reason is not R.GPU_UNSUPPORTED_BY_DRIVER
+    ),
+    *(
+        failure(rf"(?:NVRM|NVIDIA GPU|supported through)…(?:{pattern})", reason, keys=_KERNEL_KEYS)
+        for pattern, reason in ABOUT_ONE_GPU.items()
+        if reason is R.GPU_UNSUPPORTED_BY_DRIVER
+    ),
+    LogPattern(XID, _xid, ("NVRM", "Xid PCI")),
+    LogPattern(XID + GRAVE_XID, _grave_xid, ("NVRM", "Xid PCI")),
+    # Network cards and databases have an XID too.
+    LogPattern(r"(?:^|gpu…|nvidia…|NVRM: )\b«Xid»(?:\s?error)?[\s:=]{0,2}(\d{2,3})\b", _xid, wraps=False),
+    LogPattern(r"«XidCriticalError»: Xid=(\d{2,3})\b", _xid),
+    failure(
+        rf"{SIGNATURE_REFUSED}"
+        r"|«could not insert 'nvidia»\w*': (?:Key was rejected|Required key not available)",
+        R.MODULE_SIGNATURE_REJECTED,
+        keys=("unsigned module", "unavailable key"),
+    ),
+    failure(
+        HMM_FAILED,
+        R.UVM_UNAVAILABLE,
+        "nvidia_uvm could not set up HMM.",
+        fix=HMM_FIX,
+        keys=("request_free_mem_region",),
+    ),
+    failure(
+        r"«API mismatch: the client» has|NVRM: «API mismatch»|«API mismatch: the NVIDIA» kernel module",
+        R.DRIVER_LIBRARY_MISMATCH,
+    ),
+    # Over the module's flavour or the GPU's age, the driver would have printed a line that says so.
+    failure(
+        r"«RmInitAdapter failed»|«rm_init_adapter failed»",
+        (R.GPU_LOST, R.GPU_RESET_REQUIRED, R.WRONG_MODULE_FLAVOR),
+    ),
+    failure(
+        r"«unexpected WPR2 already up»|«GPU is likely in a bad state»|«kgspLogXid»119: \W+GSP Timeout"
+        r"|«Timeout waiting for RPC from GSP»|\[«NV_ERR_RESET_REQUIRED»\]"
+        r"|«GPU Recovery Action» : Re(?:set|boot)",
+        R.GPU_RESET_REQUIRED,
+    ),
+    failure(
+        r"\[«NV_ERR_GPU_IS_LOST»\]|nvidia \S+ (?:Unable to|can't) «change power state from» D3\w+ to D0",
+        R.GPU_LOST,
+    ),
+    failure(
+        r"«SXid» \(PCI:[\w:.]+\): \d+, Fatal",
+        R.GPU_RESET_REQUIRED,
+        "An NVSwitch had a fatal error.",
+        keys=("nvidia-nvswitch: SXid",),
+        fix=SXID_FIX,
+    ),
+    failure(
+        r"«Remapping Failure Occurred» : Yes",
+        R.ECC_UNCORRECTABLE,
+        "A faulty memory row could not be remapped.",
+    ),
+    failure(r"NVIDIA «probe routine was not called»", (R.NOUVEAU_LOADED, R.DRIVER_NOT_LOADED)),
+    failure(r"«is already bound to nouveau»|«Nouveau kernel driver is currently» in use", R.NOUVEAU_LOADED),
+    failure(
+        r"NVRM: GPU \S+ «is already bound to vfio»",
+        R.DRIVER_NOT_LOADED,
+        "vfio-pci holds the GPU, for passing it to a virtual machine.",
+        fix="If the host is meant to use it, take its ID out of vfio-pci's options and reboot.",
+    ),
+    failure(
+        r"«region assigned to your NVIDIA» device is invalid",
+        R.DRIVER_NOT_LOADED,
+        "The firmware or the hypervisor gave the GPU no address range.",
+        fix="Turn on Above 4G Decoding, or boot with pci=realloc. Give a virtual machine more 64-bit MMIO.",
+    ),
+    # The firmware for GSP's own log is not shipped, and not needed.
+    failure(
+        rf"«firmware load for nvidia»/{DRIVER_VERSION}/gsp(?!_log)\w*\.bin failed",
+        R.DRIVER_NOT_LOADED,
+        "The driver cannot load its GSP firmware.",
+        fix="Install the firmware package of the driver's version, rebuild the initramfs, and reboot.",
+    ),
+    failure(
+        r"nvidia\w*: «disagrees about version of» symbol"
+        r"|«could not insert 'nvidia»(?![-_]uvm)\w*': (?:Exec format|Invalid argument|Unknown symbol)",
+        R.DRIVER_NOT_LOADED,
+        "The nvidia module was built for another kernel.",
+        fix="Install the running kernel's headers, and rebuild the module with `dkms autoinstall`.",
+    ),
+    failure(
+        rf"«/dev/nvidia»(?:ctl|0){_OPENING}No such (?:file|device)|«Failed to query NVIDIA devices»",
+        (R.DRIVER_NOT_LOADED, R.GPU_NOT_INJECTED, R.NO_GPU_FOUND),
+        weight=Weight.GENERAL,
+        unless="ENOENT",  # in a trace, the driver's libraries go on to make the file
+        until="gpu_found",
+    ),
+    # It follows the Xid that tells why, where there is one.
+    failure(
+        rf"«GPU recovery action changed» from …(?:{ASKS_FOR_A_RESET})",
+        (R.GPU_RESET_REQUIRED, R.GPU_LOST),
+        weight=Weight.VAGUE,
+    ),
+    failure(
+        r"«None of the NVIDIA devices were» initialized|NVIDIA «probe routine failed for» \d"
+        r"|«nvidia: probe of» \S+ failed|«probe with driver nvidia» failed"
+        r"|«modprobe nvidia»(?:[-_](?:drm|modeset))?' failed with|«Error inserting nvidia»(?![-_]uvm)",
+        NO_MODULE,
+        weight=Weight.VAGUE,
+    ),
+    failure(
+        r"«could not insert 'nvidia»(?![-_](?:uvm|peermem|fs))\w*': Operation not permitted",
+        (R.MODULE_SIGNATURE_REJECTED, R.DRIVER_NOT_LOADED),
+    ),
+    failure(
+        r"«could not insert 'off»'",
+        R.DRIVER_NOT_LOADED,
+        "A file in modprobe.d turns the module off, as `prime-select intel` does.",
+        fix="Run `prime-select nvidia`, or remove the `alias nvidia off` lines in /lib/modprobe.d.",
+        weight=Weight.VAGUE,
+    ),
+    failure(
+        r"«DKMS module 'nvidia»\S* failed to build|«Consult /var/lib/dkms/nvidia»\S*make\.log"
+        r"|«performing the step: \"Building kernel» modules|«Unable to find the kernel source tree» for",
+        R.DRIVER_NOT_LOADED,
+        "The nvidia module does not build for this kernel.",
+        fix="Install the running kernel's headers and its compiler, or a driver as new as the kernel.",
+    ),
+    failure(
+        r"«NVRM: No NVIDIA GPU found»|«No NVIDIA graphics adapter» found", R.NO_GPU_FOUND, weight=Weight.VAGUE
+    ),
+    failure(
+        r"«Module nvidia not found»|ERROR: «module not found: 'nvidia»'",
+        R.DRIVER_NOT_LOADED,
+        "No nvidia module is built for this kernel.",
+    ),
+    failure(r"«could not insert 'nvidia»': No such device", (*NO_MODULE[2:], R.WRONG_MODULE_FLAVOR)),
+    failure(
+        r"«could not insert 'nvidia»[-_]uvm'|«Module nvidia.uvm» not found"
+        rf"|«/dev/nvidia-uvm»(?:-tools)?{_OPENING}(?:No such|Input/output)",
+        R.UVM_UNAVAILABLE,
+    ),
+    failure(
+        rf"«/dev/nvidia»(?:ctl|\d+){_OPENING}(?:Permission denied|Operation not perm)",
+        R.DEVICE_ACCESS_DENIED,
+    ),
+    failure(
+        r"«out of memory: Kill»(?:ed)? process|Reason\W{1,4}«OOMKilled»",
+        R.OUT_OF_MEMORY,
+        "It was killed for its use of host memory.",
+        keys=("Reason OOMKilled",),
+    ),
+    failure(r"«segfault at» …in lib(?:cu|nv|torch)", R.CRASHED, weight=Weight.AFTERMATH, wraps=False),
+)
+_DRIVER_TOOLS = (
+    failure(r"n.?t «communicate with the NVIDIA driver»", NO_MODULE),
+    failure(r"(?:^|[>:\]] )«No devices were found»$", GPU_REFUSED),
+    # One ERR! is only a sensor that cannot be read, but the power state is no sensor.
+    failure(
+        r"\| ERR! ERR! ERR! ",
+        (R.GPU_RESET_REQUIRED, R.GPU_LOST),
+        keys=("ERR ERR ERR",),
+        weight=Weight.VAGUE,
+    ),
+    failure(r"«determine the device handle» for GPU…(?:Unknown Error|Not Found)", R.GPU_LOST),
+    failure(
+        r"«nvidia-smi»\W{1,3}(?:command not found|not found|executable file not found)"
+        r"|«No such file or directory»: '\S{0,100}nvidia-smi'",
+        NO_NVML,
+        weight=Weight.VAGUE,
+    ),
+    failure(r"«NVIDIA Driver was not detected»", (R.GPU_NOT_INJECTED, R.COMPUTE_NOT_INJECTED)),
+    failure(
+        r"«fabric manager NVIDIA GPU driver» interface version [\d.]+ do\w*.?t match with driver version "
+        rf"(?P<module>{DRIVER_VERSION})|«Failed to start NVIDIA fabric» manager"
+        r"|«nvidia-fabricmanager»\.service: Failed with result|«request to query NVSwitch device» …failed",
+        R.FABRIC_NOT_READY,
+        "Fabric Manager does not start.",
+    ),
+    failure(
+        r"«License Status» : Unlicensed"
+        r"|«Failed to acquire»(?:/renew)? license from (?:license server|\S{1,200} \(Info:)",
+        R.VGPU_UNLICENSED,
+    ),
+    failure(
+        r"«No MIG devices found»(?P<no_mig>)|«migEnabled=true»…(?:not configured correctly|no MIG devices)"
+        r"|«has no MIG devices» (?:configured|associated)",
+        R.MIG_NO_INSTANCES,
+    ),
+    failure(
+        r"(?:but|detected and) «compatibility mode is UNAVAILABLE»",
+        (R.FORWARD_COMPAT_UNSUPPORTED, R.COMPAT_LIBCUDA_MISMATCH, R.DRIVER_TOO_OLD),
+    ),
+    failure(r"«No supported GPU\(s\) detected» to run this container", R.NO_KERNEL_IMAGE),
+    failure(
+        r"«Linked to libnvidia-ml library at» wrong path"
+        r"|«run with libnvidia-ml»\.so that is installed with your",
+        NO_NVML,
+    ),
+)
+PATTERNS = (*_KERNEL, *_DRIVER_TOOLS)

@@ -1,0 +1,71 @@
+"""A sign is a pattern in a log, with the keys by which it is looked up.
+
+In a pattern, «these marks» enclose a key: a phrase that a match has in its line. A space also matches a line
+break, `…` stands for a stretch of anything, and case is ignored. Named groups are facts; `clues` lists them.
+"""
+
+import re
+import string
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+from gpuvet.model.reasons import Reason
+from gpuvet.model.symptoms import Symptom, Weight
+
+_LOWER = bytes.maketrans(string.ascii_uppercase.encode(), string.ascii_lowercase.encode())
+_DROPPED = bytes(set(range(256)) - set(string.ascii_letters.encode() + b"\n"))
+X_Y = r"\d{1,2}\.\d{1,2}"
+CALL = r"(?-i:\bcu(?:da)?[A-Z]\w{2,40})(?:\([^()]{0,80}\))?"
+CALL_KEYS = ("cuda", "cuInit", "cuCtx", "cuMem", "cuDevice", "cuModule", "cuLink", "cuDriver", "cuLaunch")
+CUDA = r"(?<![\w/.=-])cuda\b(?![/.-]\w|:\d)"  # the word, and no part of a path or of a device's name
+Meaning = Callable[[re.Match[str]], Symptom | None]
+
+
+@dataclass(frozen=True, eq=False)
+class LogPattern:
+    pattern: str
+    meaning: Meaning | None = None  # None where it only holds facts
+    more_keys: tuple[str, ...] = ()
+    wraps: bool = True  # False where two unrelated lines, joined, could match
+    unless: str | None = None  # what makes its line harmless
+    until: str | None = None  # the fact that, in a later line, shows that the trouble has passed
+    broad: bool = False  # its keys are common, so it is tried only near a word of trouble
+
+    @property
+    def keys(self) -> list[bytes]:
+        return [fold(key.encode()) for key in (*re.findall("«(.*?)»", self.pattern), *self.more_keys)]
+
+    @cached_property
+    def regex(self) -> re.Pattern[str]:
+        pattern = re.sub("[«»]", "", self.pattern).replace("…", ".{0,200}?").replace(" ", " ?")
+        return re.compile(pattern, re.IGNORECASE | re.ASCII)
+
+
+def failure(
+    pattern: str,
+    causes: Reason | Iterable[Reason],
+    note: str = "",
+    *,
+    fix: str | None = None,
+    weight: Weight = Weight.FIRM,
+    keys: tuple[str, ...] = (),
+    wraps: bool = True,
+    unless: str | None = None,
+    until: str | None = None,
+    broad: bool = False,
+) -> LogPattern:
+    """A sign with fixed causes. `note` and `fix` may name its groups in braces."""
+    ranked = (causes,) if isinstance(causes, Reason) else tuple(causes)
+    assert len(ranked) == 1 or all(r.entry.confirm for r in ranked), "each of several causes needs a command"
+
+    def meaning(found: re.Match[str]) -> Symptom:
+        groups = found.groupdict()
+        return Symptom(ranked, note.format_map(groups), fix and fix.format_map(groups), weight)
+
+    return LogPattern(pattern, meaning, keys, wraps, unless, until, broad)
+
+
+def fold(text: bytes) -> bytes:
+    """Keep letters, in lower case, and line ends."""
+    return text.translate(_LOWER, _DROPPED)

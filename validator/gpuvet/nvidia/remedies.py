@@ -1,0 +1,15 @@
+"""Fixes that are more exact than a reason's own, and that a measurement and a message can both lead to."""
+
+HMM_FIX = "Load nvidia_uvm with uvm_disable_hmm=1, or boot with nokaslr."
+RELOAD_UVM = "Stop GPU programs, run `rmmod nvidia_uvm && modprobe nvidia_uvm`, and restart GPU containers."
+CGROUP_FIX = (
+    "Start the container again: `systemctl daemon-reload` can drop its device rules. If a new one "
+    "fails too, set no-cgroups = false for NVIDIA's runtime, and look for SELinux denials."
+)
+SXID_FIX = (
+    "Drain the machine. Reboot it, or stop Fabric Manager, reset all its GPUs together and reload the driver."
+)
+INIT_FIX = (
+    "Drain and power-cycle the machine. If it stays, check the card's power and seating and the firmware's "
+    "Above 4G Decoding, and then replace the card."
+)

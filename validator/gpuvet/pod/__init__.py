@@ -1,0 +1,1 @@
+"""What runs inside pods. Nothing here imports click or rich, so that a pod starts fast."""

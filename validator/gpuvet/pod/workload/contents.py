@@ -1,0 +1,98 @@
+"""Puts what is in the image to the rules of `gpuvet inspect`.
+
+Files are read in child processes: a volume can hang, and a large folder takes memory that steps need.
+"""
+
+import os
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+from gpuvet.collect.files import UnreadableInput, inspect_here, judge, this_machine
+from gpuvet.collect.files.survey import requirements_in
+from gpuvet.collect.host import isolate
+from gpuvet.collect.host.isolate import Probe
+from gpuvet.collect.process.program import locate, missing_path
+from gpuvet.model.facts import Facts, ProbeFailure
+from gpuvet.model.programs import Kind, Program
+from gpuvet.model.reasons import Reason, Verdict
+from gpuvet.model.report import Check, Finding, Report, finding, root_cause_first
+from gpuvet.pod.workload.plan import Plan
+from gpuvet.pod.workload.runtimes import cuda_runtimes
+from gpuvet.pod.workload.user import closed_path
+from gpuvet.rules.probe_failures import probe_failure_finding
+from gpuvet.rules.program.roles import assign_roles
+from gpuvet.rules.workload import AssumedUser, as_a_runtime, runtime_findings
+
+T = TypeVar("T")
+
+_NOTHING_TO_READ = Report(Verdict.PASSED)
+_LEAST_SECONDS = 1.0
+
+
+@dataclass(frozen=True)
+class Contents:
+    findings: tuple[Finding, ...]  # of the image's runtimes and the listed paths
+    programs: dict[str, Report]  # by the first word of a step's command
+    assumed_user: AssumedUser | None  # unless the workload names its user
+
+
+def inspect_contents(plan: Plan, facts: Facts, until: float) -> Contents:
+    """`until` is on the clock of time.monotonic."""
+    required = requirements_in(os.environ)
+    environ = {name: value for name, value in os.environ.items() if name not in required}
+
+    def in_child(subject: str, job: Callable[[], T]) -> T | Report:
+        probe: Probe[T] = Probe(lambda _: job())
+        isolate.run([probe], round(max(_LEAST_SECONDS, until - time.monotonic())))
+        if isinstance(probe.result, ProbeFailure):
+            return Report(Verdict.UNKNOWN, (probe_failure_finding(Check.PROGRAM, subject, probe.result),))
+        return probe.result
+
+    def read(name: str, how: Callable[[str, Facts, dict[str, str]], Report]) -> Report:
+        return in_child(f"Inspecting {name}", partial(how, name, facts, environ))
+
+    commands = dict.fromkeys(step.command[0] for step in plan.steps)
+    found = in_child(
+        "The search for CUDA runtimes",
+        lambda: (cuda_runtimes(environ, commands), closed_path(environ, commands)),
+    )
+    paths, closed = ([], None) if isinstance(found, Report) else found
+    runtimes = [found] if isinstance(found, Report) else [as_a_runtime(read(path, _listed)) for path in paths]
+    programs = {name: read(name, _of_a_step) for name in commands}
+    listed = [read(path, _listed) for path in dict.fromkeys(plan.inspect)]
+    # Where NVIDIA's runtime enforces these, this container would not have started. So they only warn.
+    gate = judge([assign_roles(Program("The image", Kind.FILE, require=required))], this_machine(facts))
+    findings = [
+        *(found for report in (*listed, gate) for found in report.findings),
+        *runtime_findings(runtimes, [*listed, *programs.values()]),
+    ]
+    if assumed_user := None if plan.usual_user else AssumedUser(os.getuid(), closed):
+        findings = [assumed_user.excuse(each) for each in findings]
+        if closed and not (runtimes or listed or programs):
+            findings.append(assumed_user.doubt("No CUDA runtime was found."))
+    return Contents(root_cause_first(findings), programs, assumed_user)
+
+
+def _listed(path: str, facts: Facts, environ: dict[str, str]) -> Report:
+    if missing := missing_path(path, "The listed path"):
+        return Report(Verdict.FAILED, (missing,))
+    try:
+        return inspect_here([Path(path)], facts, environ)
+    except UnreadableInput as error:
+        fix = "List ELF programs and folders that the pod's user can read, or set runAsUser."
+        found = finding(Check.PROGRAM, Reason.UNREADABLE_FILE, f"gpuvet {error}.", fix=fix, path=path)
+        return Report(Verdict.UNKNOWN, (found,))
+
+
+def _of_a_step(name: str, facts: Facts, environ: dict[str, str]) -> Report:
+    program = locate(name, environ)
+    if program.refusal:  # an earlier step may make it; if not, its own step will say so
+        return _NOTHING_TO_READ
+    try:
+        return inspect_here([Path(program.path)], facts, environ)
+    except UnreadableInput:  # a script; or a damaged file, which the attempt to start it will show
+        return _NOTHING_TO_READ

@@ -1,0 +1,1 @@
+"""Rules for the symptoms and facts that a log gives."""

@@ -1,0 +1,170 @@
+"""From a log's symptoms to ranked findings. What is certain leads, then what the other facts point to."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from gpuvet.model.facts import Facts
+from gpuvet.model.reasons import Layer, Trait, Verdict
+from gpuvet.model.reasons import Reason as R
+from gpuvet.model.report import Check, Finding, Report, Severity, finding
+from gpuvet.model.symptoms import LogFacts, Symptom, Weight
+from gpuvet.model.text import some
+from gpuvet.nvidia.codes import Cuda
+from gpuvet.rules import judge
+from gpuvet.rules.kernel_log import xid_findings
+from gpuvet.rules.labels import has_version_labels, label_findings
+from gpuvet.rules.logs.narrowing import arguments_for, ruled_out
+from gpuvet.rules.logs.remedies import meaning, remedy
+
+_MOST_FINDINGS = 8
+_WORKS_HERE = Symptom(
+    (R.COMMAND_FAILED,),
+    "CUDA starts here now, so the fault has passed or lies in what the program changes.",
+    "Run it again. If it fails again, look at what it does to LD_LIBRARY_PATH and CUDA_VISIBLE_DEVICES.",
+)
+
+
+@dataclass(frozen=True)
+class _Case:
+    """A symptom, and those of its causes that are left, best first."""
+
+    symptom: Symptom
+    causes: tuple[R, ...]
+    argued: bool  # other facts speak for the first
+    excluded: tuple[R, ...] = ()
+
+    @property
+    def rank(self) -> tuple[Weight, bool, Weight, bool, int]:
+        weight, certain = self.symptom.weight, len(self.causes) == 1
+        depth = list(R).index(self.causes[0]) if certain else 0
+        return max(weight, Weight.PROBE), not certain, weight, not self.argued, depth
+
+
+def judge_log(known: LogFacts, live: Facts | None = None) -> Report:
+    """Name the causes of a text's failures, best first. With none, the verdict is Unknown.
+
+    `live` is what was measured on the machine that has just printed the text. It outranks the text's facts.
+    """
+    symptoms = [*known.symptoms, *_not_advertised(known)]
+    asides = [replace(found, check=Check.LOG) for found in _asides(known)]
+    measured: list[Finding] = []
+    if live is not None:
+        report = judge(live)
+        known, live = _as_measured(known, report.facts), report.facts
+        measured, symptoms = _settle(report.findings, symptoms)
+    pros, out = arguments_for(known), ruled_out(known, live)
+    cases = sorted((_narrowed(s, pros, out, live) for s in symptoms), key=lambda case: case.rank)
+    findings: dict[R, Finding] = {}
+    for found in measured:
+        findings.setdefault(found.reason, found)
+    for case in cases:
+        if not _is_explained(case, set(findings)):
+            for found in _findings(case, known, pros):
+                findings.setdefault(found.reason, found)
+    ranked = list(findings.values())[:_MOST_FINDINGS]
+    return Report(Verdict.FAILED if ranked else Verdict.UNKNOWN, (*ranked, *asides), known.facts)
+
+
+def _as_measured(known: LogFacts, live: Facts) -> LogFacts:
+    """Put measurements in place of the text's facts, of which only those about the program still count."""
+    if live.libcuda is None and live.nvml is None:
+        return known
+    seen = known.seen & {"forked"} | ({"smi_works"} if live.gpus else set())
+    return LogFacts(facts=live, program_cuda=known.program_cuda, seen=seen)
+
+
+def _is_open(symptom: Symptom) -> bool:
+    """Whether any fault that keeps CUDA from starting could be behind it."""
+    driver_answered = symptom.code in (Cuda.SYSTEM_DRIVER_MISMATCH, Cuda.COMPAT_NOT_SUPPORTED)
+    beyond_program = any(reason.entry.layer is not Layer.PROGRAM for reason in symptom.causes)
+    return len(symptom.causes) > 1 and beyond_program and not driver_answered
+
+
+def _settle(measured: Sequence[Finding], symptoms: Sequence[Symptom]) -> tuple[list[Finding], list[Symptom]]:
+    """Return the measured faults that account for a symptom, and the symptoms that none accounts for."""
+    # A stub that only has the name libcuda.so is a warning, until a program fails to start CUDA.
+    faults = [f for f in measured if f.severity is Severity.ERROR or f.reason is R.STUB_LIBCUDA]
+    settling, left = [], []
+    for symptom in symptoms:
+        named = [f for f in measured if f.reason in symptom.causes and f.severity is not Severity.INFO]
+        if not named and not (faults and _is_open(symptom)):
+            left.append(symptom)
+            continue
+        found = (named or faults)[0]
+        evidence = found.evidence | {"line": symptom.line, "measured": True}
+        settled = replace(found, check=Check.LOG, severity=Severity.ERROR, evidence=evidence)
+        settling.append((not named, settled))
+    return [found for _, found in sorted(settling, key=lambda pair: pair[0])], left
+
+
+def _narrowed(symptom: Symptom, pros: dict[R, str], out: set[R], live: Facts | None) -> _Case:
+    causes = symptom.causes
+    # A line that decides stands against the text's other facts, and yields only to a measurement.
+    if len(causes) > 1 or (live and live.cuda_starts and causes[0].has(Trait.STOPS_CUDA)):
+        left = tuple(reason for reason in causes if reason not in out)
+        if not left and live and live.cuda_starts:
+            return _Case(
+                replace(_WORKS_HERE, code=symptom.code, line=symptom.line), _WORKS_HERE.causes, False
+            )
+        causes = tuple(sorted(left or causes, key=lambda reason: reason not in pros))
+    return _Case(symptom, causes, causes[0] in pros, tuple(r for r in symptom.causes if r not in causes))
+
+
+def _is_explained(case: _Case, named: set[R]) -> bool:
+    """A symptom with several causes adds nothing once one of them has been named."""
+    symptom = case.symptom
+    if symptom.weight in (Weight.VAGUE, Weight.GENERAL, Weight.UNREAD) and named:
+        return True
+    return case.causes[0] in named or not (case.argued or named.isdisjoint(symptom.causes))
+
+
+def _findings(case: _Case, known: LogFacts, pros: dict[R, str]) -> Iterator[Finding]:
+    symptom, several = case.symptom, len(case.causes) > 1
+    for place, reason in enumerate(case.causes):
+        own = reason is symptom.causes[0]
+        fix = (own and symptom.fix) or remedy(reason, known)
+        command, shows = (several and reason.entry.confirm) or (None, None)
+        if place:
+            parts = [f"Possible cause {place + 1} of {len(case.causes)}: {meaning(reason)}"]
+        elif several:
+            likeliest = f"Likeliest of {len(case.causes)} causes: {meaning(reason)}"
+            parts = [f'The text says: "{symptom.line}"', symptom.note, likeliest]
+        else:
+            parts = [f'The text says: "{symptom.line}"', (own and symptom.note) or meaning(reason)]
+        parts += [pros.get(reason, ""), f"It is this if `{command}` {shows}." if command else ""]
+        if not place and case.excluded:
+            parts.append(f"Other facts rule out {some(case.excluded)}.")
+        yield finding(
+            Check.LOG,
+            reason,
+            " ".join(filter(None, parts)),
+            fix=fix,
+            severity=Severity.WARNING if place else Severity.ERROR,
+            line=symptom.line,
+            cudaError=symptom.code,
+            command=command,
+            driverVersion=known.facts.driver_version,
+            programCuda=known.program_cuda,
+            libcudaPaths=known.libcuda_paths[:8] or None,
+        )
+
+
+def _not_advertised(known: LogFacts) -> Iterator[Symptom]:
+    if (
+        known.capacity == 0
+        and known.labels.get("nvidia.com/gpu.present") == "true"
+        and "mig" not in known.seen
+    ):
+        note = "The node has a GPU and advertises none."
+        yield Symptom((R.GPUS_NOT_ADVERTISED,), note, weight=Weight.AFTERMATH, line="nvidia.com/gpu: 0")
+
+
+def _asides(known: LogFacts) -> Iterator[Finding]:
+    """What is wrong or worth knowing, and is no failure."""
+    facts, labels = known.facts, known.labels
+    yield from label_findings(labels, facts.driver_version, facts.cuda_version)
+    discovered = labels.get("nvidia.com/gpu.deploy.gpu-feature-discovery") == "true"
+    if discovered and "whole_node" in known.seen and not has_version_labels(labels):
+        text = "Feature discovery is meant to run on the node, which has none of its version labels."
+        yield finding(Check.LOG, R.LABELS_MISSING, text)
+    yield from (found for found in xid_findings(facts) if found.reason is R.XID_LOGGED)
