@@ -20,7 +20,7 @@ def report_of(done):
     assert report["reason"] == (None if report["verdict"] == "Passed" else report["findings"][0]["reason"])
     assert (report["verdict"] == "Failed") == any(f["severity"] == "error" for f in report["findings"])
     for finding in report["findings"]:
-        assert finding.keys() == {"check", "reason", "severity", "message", "fix", "evidence"}
+        assert finding.keys() == {"check", "reason", "severity", "message", "fix", "evidence", "blame"}
         assert finding["message"]
         assert finding["fix"]
     return report

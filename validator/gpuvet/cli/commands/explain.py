@@ -16,10 +16,12 @@ import click
 
 from gpuvet.cli import lookup
 from gpuvet.cli.commands.common import INTERRUPTED, finish, output_option
+from gpuvet.collect.logs import read_log
 from gpuvet.collect.logs.stream import BLOCK
 from gpuvet.model.reasons import Reason, Verdict
 from gpuvet.model.report import SCHEMA, Check, Report, finding
 from gpuvet.model.text import plain
+from gpuvet.rules.logs.diagnosis import judge_log
 
 _GZIP = b"\x1f\x8b\x08"
 _ARCHIVES = {b"PK\x03\x04": "zip", b"\xfd7zXZ\0": "xz", b"\x28\xb5\x2f\xfd": "zstd", b"BZh91AY": "bzip2"}
