@@ -18,6 +18,7 @@ def report_of(done):
     assert done.returncode == EXIT_CODES[report["verdict"]]
     assert report["schema"] == 1
     assert report["reason"] == (None if report["verdict"] == "Passed" else report["findings"][0]["reason"])
+    assert report["blame"] == (report["reason"] and report["findings"][0]["blame"])
     assert (report["verdict"] == "Failed") == any(f["severity"] == "error" for f in report["findings"])
     for finding in report["findings"]:
         assert finding.keys() == {"check", "reason", "severity", "message", "fix", "evidence", "blame"}

@@ -105,7 +105,10 @@ def _blame_repeated_hang(report: Report) -> Report:
 
 def _blame_the_node(report: Report) -> Report:
     """The image and the pod's spec are ours, and work on other nodes."""
-    blamed = (replace(f, blame=Blame.NODE) if f.severity is Severity.ERROR else f for f in report.findings)
+    blamed = (
+        replace(f, blame=Blame.NODE) if f.severity is Severity.ERROR and f.understood else f
+        for f in report.findings
+    )
     return replace(report, findings=tuple(blamed))
 
 

@@ -22,12 +22,12 @@ _NVML_CODES = {
     for spelling in (words, name.removeprefix("NVML_"))
 } | {"not found": NvmlCode.NOT_FOUND}
 _NVML_WORDS = "|".join(_NVML_CODES)
-_TOOLKIT = r"(?:«nvidia-container»-cli|«automatic CDI modifier»)"
+_TOOLKIT = r"(?:«nvidia-container»-cli|«automatic CDI modifier»|«initialization error»(?=: nvml error))"
 _OPENING_ONE_GPU = (
     r"(?:«device handle» (?:for index '(?P<gpu_index>\d{1,3})'|from UUID)|«detection error»: nvml error)"
 )
 _ONE_GPU = "device handle (?:for index|from UUID)|detection error"
-FROM_THE_TOOLKIT = f"{_ONE_GPU}|nvidia-container-cli|automatic CDI modifier"
+FROM_THE_TOOLKIT = f"{_ONE_GPU}|nvidia-container-cli|automatic CDI modifier|initialization error: nvml error"
 
 _NO_NVML = Symptom(
     (R.RUNTIME_NOT_CONFIGURED,),
