@@ -84,6 +84,7 @@ class GpuSettings(Section):
     unbound: bool = False
     off_bus_at_probe: bool = False
     init_fails: bool = False
+    initialised_before: bool = False
     excluded: bool = False
     injected: bool = True
     cached_mib: NonNegativeInt = 0

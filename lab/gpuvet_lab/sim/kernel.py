@@ -38,7 +38,7 @@ def write_kernel_files(profile: Profile, root: Path) -> None:
         (root / "proc/driver/nvidia/gpus").mkdir()
         working = profile.working_gpus
         for gpu in (gpu for gpu in profile.driven_gpus if not gpu.hardware.tegra):
-            text = _information(gpu, module, started=gpu in working)
+            text = _information(gpu, module, started=gpu in working or gpu.initialised_before)
             _write(root / "proc/driver/nvidia/gpus" / gpu.address / "information", text)
     for gpu in profile.working_gpus:
         if gpu.numa_node is not None:
@@ -142,14 +142,13 @@ def _version_file(driver: Driver) -> str:
 
 
 def _information(gpu: Gpu, driver: Release, *, started: bool) -> str:
-    # The driver keeps a UUID once it has read it, and prints question marks for what it cannot read.
+    # The driver keeps what it has once read, and prints question marks for the rest.
     uuid = gpu.uuid if started or gpu.excluded else "GPU-????????-????-????-????-????????????"
-    readable = started and not gpu.lost
     return (
         f"Model: \t\t {gpu.hardware.name_under(driver)}\n"
         f"IRQ:   \t\t {16 + gpu.index}\n"
         f"GPU UUID: \t {uuid}\n"
-        f"Video BIOS: \t {'96.00.99.00.01' if readable else '??.??.??.??.??'}\n"
+        f"Video BIOS: \t {'96.00.99.00.01' if started else '??.??.??.??.??'}\n"
         "Bus Type: \t PCIe\n"
         "DMA Size: \t 47 bits\n"
         "DMA Mask: \t 0x7fffffffffff\n"

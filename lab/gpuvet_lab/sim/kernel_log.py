@@ -207,6 +207,8 @@ def _xids(gpu: Gpu, module: Release) -> Iterator[Message]:
         yield _nvrm(f"Xid ({place}): {xid}, {process}{_XIDS.get(xid, 'Ch 00000008')}")
         if xid == _LOST:
             yield _nvrm(f"GPU {gpu.address}: GPU has fallen off the bus.")
+            if gpu.serial:
+                yield _nvrm(f"GPU {gpu.address}: GPU serial number is {gpu.serial}.")
 
 
 def _sxid(number: int) -> Iterator[Message]:

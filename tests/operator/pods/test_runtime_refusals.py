@@ -61,6 +61,18 @@ REFUSALS = {
         "/dev/nvidia7",
         True,
     ),
+    "a mount": (
+        "failed to fulfil mount request: open /lib/libnvidia-egl-gbm.so.1.1.1: no such file or directory",
+        "StaleCdiSpec",
+        "libnvidia-egl-gbm",
+        True,
+    ),
+    "a hook": (
+        f"{HOOK}ldcache error: process /sbin/ldconfig failed",
+        "RuntimeNotConfigured",
+        "ldconfig",
+        False,
+    ),
     "hidden": (HIDDEN, "GpuNotInjected", "nvidia-ctk cdi generate", False),
     "no specification": (
         f"{INJECTING}unresolvable CDI devices management.nvidia.com/gpu=all",
@@ -164,6 +176,10 @@ def test_facts_too_long_for_a_termination_message_come_from_the_log(world, drive
     ("profile", "message"),
     [
         ("healthy", f"{HOOK}initialization error: driver rpc error: timed out"),
+        ("healthy", f"{GENERATING}failed to get device handle from UUID: Not Found"),
+        ("healthy", f"{GENERATING}error getting MIG device handle at index '2': Unknown Error"),
+        ("healthy", f"{HOOK}device error: GPU-23a1320e-7dad-e76a-1d08-50ac3be37cbc: unknown device"),
+        ("healthy", f"{INJECTING}unresolvable CDI devices example.com/nic=0"),
         ("healthy", f"{HOOK}requirement error: unsatisfied condition: cuda>=13.0: unknown"),
         ("lost-gpu", 'exec: "python3": executable file not found in $PATH: unknown error'),
         ("lost-gpu", NO_FILE.format("infiniband/uverbs0")),
@@ -171,6 +187,14 @@ def test_facts_too_long_for_a_termination_message_come_from_the_log(world, drive
 )
 def test_a_refusal_that_shows_no_fault_of_a_gpu_fails_no_node(world, driver_stage, profile, message):
     assert refuse(world, driver_stage(profile), message) == ("unknown", "PodNotStarted")
+
+
+def test_the_runtimes_index_is_never_given_to_another_card(world, driver_stage):
+    refuse(world, driver_stage(gpus={"at": {5: {"lost": True}}}), f"{HANDLE}Unknown Error")
+    assert [(gpu["index"], gpu["pciAddress"]) for gpu in named(world)] == [
+        (3, "0000:44:00.0"),
+        (5, "0000:60:00.0"),
+    ]
 
 
 def test_a_host_whose_gpus_all_went_to_virtual_machines_does_not_fail(world, driver_stage):

@@ -11,6 +11,7 @@ import pytest
 from machines import check, fault, machine_in, reasons
 
 from gpuvet.collect.host.nvml_health import UnrepairableMemory
+from gpuvet.collect.host.recording.privacy import _LOGGED_SERIAL
 from gpuvet.model.facts import Health
 from gpuvet.model.report import Report
 from gpuvet.rules import judge
@@ -147,12 +148,24 @@ BROKEN = {
         "excluded-gpu",
         at(5, unbound=True),
         "GpuCountMismatch",
-        "shows 7 GPUs and the driver offers 6",
+        "bus: 7. The driver offers 6",
     ),
     "every GPU excluded": ("healthy", small("l4", excluded=True), "NoGpuFound", "NVreg_ExcludedGpus"),
     "a fatal SXid": ("fatal-sxid", {}, "GpuResetRequired", "SXid 20034.*0000:07:00.0.*Fabric Manager"),
     "a sole GPU that does not start": ("init-failure", {}, "GpuLost", "RmInitAdapter failed"),
     "the same, no log": ("init-failure", NO_LOG, "GpuCountMismatch", "0000:1a:00.0.*RmInitAdapter"),
+    "the same, after it had worked": (
+        "init-failure",
+        NO_LOG | {"gpus": {"initialised_before": True}},
+        "GpuCountMismatch",
+        "cannot start it",
+    ),
+    "a corrupted InfoROM": (
+        "healthy",
+        fault("nvmlDeviceGetHandleByIndex", "return", code=14, gpu=2),
+        "GpuResetRequired",
+        "GPU 2.*InfoROM",
+    ),
     "the same, as NVML's error": (
         "init-failure",
         NO_LOG | fault("nvmlInit", "return", code=28),
@@ -273,10 +286,62 @@ class TestMigOnDemand:
         assert [gpu["pciAddress"] for gpu in report["findings"][0]["evidence"]["gpus"]] == ["0000:36:00.0"]
 
 
+@pytest.mark.parametrize(
+    ("model", "log"), [("a100", {}), ("h100", NO_LOG), ("l4", NO_LOG)], ids=["logged", "Hopper", "no MIG"]
+)
+def test_mig_on_demand_does_not_excuse_a_gpu_that_has_stopped(tmp_path, model, log):
+    gpus = small(model, 2, at={1: {"init_fails": True, "initialised_before": True}})
+    assert (
+        stages(machine_in(tmp_path, **gpus, **JIT_CDI, **log), tmp_path, "--mig-on-demand")["verdict"]
+        == "Failed"
+    )
+
+
 def test_a_container_that_asked_for_no_gpu_is_not_a_failed_gpu(tmp_path):
     machine = machine_in(tmp_path, **small("l4", injected=False))
     (machine.root / ".dockerenv").touch()
-    assert check(machine)["reason"] == check(machine, "--all-gpus")["reason"] == "GpuNotInjected"
+    assert check(machine)["reason"] == "GpuNotInjected"
+
+
+@pytest.mark.parametrize("code", [10, 20, 23, 29])
+def test_a_gpu_that_nvml_will_not_open_neither_passes_nor_is_touched_by_a_pod(tmp_path, code):
+    refused = fault("nvmlDeviceGetHandleByIndex", "return", code=code, gpu=1)
+    machine = machine_in(tmp_path, **small("h100", 2, at={1: {"used_mib": 72000}}), **refused)
+    report = stages(machine, tmp_path)
+    assert (report["verdict"], launched(machine)) == ("Unknown", set())
+    assert report["findings"][0]["evidence"]["gpus"][0]["pciAddress"] == "0000:28:00.0"
+    assert check(machine)["verdict"] == "Unknown"
+
+
+def add_to_kernel_log(machine, *lines):
+    with (machine.root / "dev/kmsg").open("a") as log:
+        log.writelines(f"3,{9000 + n},3700000000,-;{line}\n" for n, line in enumerate(lines))
+
+
+def test_a_fatal_sxid_outlasts_a_flood_of_other_lines(tmp_path):
+    machine = machine_in(tmp_path, "fatal-sxid")
+    add_to_kernel_log(machine, *(f"NVRM: rpcSendMessage failed for sequence {n}" for n in range(250)))
+    assert check(machine)["reason"] == "GpuResetRequired"
+
+
+@pytest.mark.parametrize(("while_loading", "reason"), [(False, None), (True, "GpuResetRequired")])
+def test_a_reload_clears_an_sxid_but_not_one_of_its_own(tmp_path, while_loading, reason):
+    machine = machine_in(tmp_path, "fatal-sxid")
+    sxid = ["nvidia-nvswitch0: SXid (PCI:0000:07:00.0): 10003, Fatal, Unexpected error"] * while_loading
+    first, banner = (
+        "nvidia-nvlink: Nvlink Core is being initialized",
+        "NVRM: loading NVIDIA UNIX Kernel Module",
+    )
+    add_to_kernel_log(machine, first, *sxid, banner)
+    assert check(machine)["reason"] == reason
+
+
+def test_the_serial_number_of_a_gpu_that_fell_off_is_read_and_kept_out_of_recordings(tmp_path):
+    machine = machine_in(tmp_path, **small("rtx-4090"))
+    line = "NVRM: GPU 0000:1a:00.0: GPU serial number is 1653723052734."
+    add_to_kernel_log(machine, line)
+    assert check(machine)["facts"]["kernel"]["pciGpus"][0]["serial"] == "1653723052734"
+    assert "1653723052734" not in _LOGGED_SERIAL.sub("", line)
 
 
 # What the fix for error 802 must say, and what it must not.
@@ -290,6 +355,7 @@ NOT_READY = {
     ),
     "GB200 NVL72": (NO_FABRIC | small("gb200", 4), "switch trays", "Install"),
     "a guest with no NVSwitch": (NO_FABRIC | small("h100", 2), "hypervisor", "NVLSM|attest|tray"),
+    "a lone GH200": (NO_FABRIC | small("gh200"), "nvidia-fabricmanager", "tray|hypervisor"),
     "confidential computing": ({"driver": {"confidential": "not-ready"}}, "conf-compute -srs 1", "fabricm"),
 }
 

@@ -21,7 +21,7 @@ PROFILES = [
     ("library-mismatch", "DriverLibraryMismatch", "libcuda is 580.105.08", "Reboot"),
     ("no-uvm", "UvmUnavailable", "nvidia_uvm is not loaded", "nvidia-modprobe"),
     ("lost-gpu", "GpuLost", "bus", "power-cycle"),
-    ("missing-gpu", "GpuCountMismatch", "shows 8 GPUs and the driver offers 7", "dmesg"),
+    ("missing-gpu", "GpuCountMismatch", "bus: 8. The driver offers 7", "dmesg"),
     ("no-fabric", "FabricNotReady", "NVSwitches on the bus: 4", "580.95.05"),
     ("mig-empty", "MigNoInstances", "no instance", "-mig 0"),
     ("ecc", "EccUncorrectable", "uncorrectable ECC", "reset"),

@@ -1,5 +1,6 @@
 """What was measured, with no judgement. None means not measured, or not known."""
 
+import re
 from dataclasses import dataclass, field
 from enum import StrEnum
 
@@ -49,7 +50,7 @@ class PciGpu:
     uuid: str | None = None
     serial: str | None = None
     minor: int | None = None  # the N of /dev/nvidiaN
-    initialised: bool | None = None  # false too for a healthy GPU that nothing has opened
+    initialised: bool | None = None  # at some time since the driver loaded; it may have failed since
     excluded: bool | None = None  # by NVreg_ExcludedGpus
 
     @property
@@ -358,6 +359,11 @@ class Facts:
     def gpus_on_bus(self) -> tuple[PciGpu, ...]:
         return self.kernel.host_gpus if self.kernel else ()
 
+    def logged(self, pattern: str) -> str | None:
+        """Return the kernel log's latest line that matches."""
+        lines = reversed((self.kernel and self.kernel.log) or ())
+        return next((line for line in lines if re.search(pattern, line, re.IGNORECASE)), None)
+
     @property
     def gpus_held(self) -> int:
         """How many GPUs are bound to NVIDIA's kernel module."""
@@ -371,8 +377,7 @@ class Facts:
             return False
         # NVML works and was given no GPU's node, so whoever made the nodes found no GPU either.
         none_found = self.nvml is not None and self.nvml.gpus == () and not access.gpu_nodes
-        kept_from_us = any(gpu.initialised for gpu in self.gpus_on_bus) and not access.mig_on_demand
-        if none_found and not kept_from_us and (access.all_gpus_requested or not access.in_container):
+        if none_found and (access.all_gpus_requested or not access.in_container):
             return "/dev/nvidiactl" in access.device_nodes
         if access.all_gpus_requested:
             return bool(access.gpu_nodes) or self.gpus_held == 0

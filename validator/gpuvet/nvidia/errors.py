@@ -37,8 +37,13 @@ _REASONS: dict[int, Reason] = {
 }
 # NVML's codes for a GPU that is down: the reason, what is wrong, and a fix more exact than the usual one.
 HARDWARE_ERRORS: dict[int, tuple[Reason, str, str | None]] = {
-    NvmlCode.GPU_IS_LOST: (Reason.GPU_LOST, "fell off the bus or stopped answering", None),
+    NvmlCode.GPU_IS_LOST: (Reason.GPU_LOST, "it fell off the bus or stopped answering", None),
     NvmlCode.RESET_REQUIRED: (Reason.GPU_RESET_REQUIRED, "the driver asks for a reset", None),
+    NvmlCode.CORRUPTED_INFOROM: (
+        Reason.GPU_RESET_REQUIRED,
+        "its InfoROM is corrupted",
+        "Drain and power-cycle the machine. If it stays, replace the card.",
+    ),
     NvmlCode.INSUFFICIENT_POWER: (
         Reason.GPU_LOST,
         "its external power is not connected",

@@ -64,6 +64,9 @@ FIRST_CUDA |= {100: "12.8", 101: "12.8", 103: "12.9", 107: "13.4", 110: "13.0", 
 # Tegra's cubins run on no other GPU, nor others' on it: CUDA programming guide, binary compatibility.
 TEGRA = frozenset({32, 53, 62, 72, 87, 101, 110})
 
+# By compute capability, from the MIG user guide. Of Blackwell's 12.0, only some RTX PRO cards have it.
+_WITH_MIG, NEEDS_RESET_TO_LEAVE_MIG = ("8.0", "9.0", "10.0", "10.3"), "8.0"
+
 # NVML's brands in the order of their numbers in nvml.h, spelled as NVIDIA_REQUIRE_CUDA spells them.
 BRAND_NAMES = (
     *("unknown", "quadro", "tesla", "nvs", "grid", "geforce", "titan", "vapps", "vpc", "vcs", "vws"),
@@ -182,3 +185,7 @@ def architecture_of_device(device_id: str) -> Architecture | None:
 
 def architecture_of_capability(capability: str | None) -> Architecture | None:
     return next((a for a in ARCHITECTURES if capability in a.capabilities), None)
+
+
+def has_mig(name: str) -> bool:
+    return card_printed_as(name).compute_capability in _WITH_MIG or _key(name) in ("rtxpro5000", "rtxpro6000")

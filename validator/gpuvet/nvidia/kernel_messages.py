@@ -1,5 +1,7 @@
 """The kernel's messages that are looked for both in a machine's own log and in any other text."""
 
+import re
+
 from gpuvet.model.reasons import Reason
 
 SIGNATURE_REFUSED = r"unsigned module loading is restricted|(unsigned module|unavailable key) is rejected"
@@ -13,3 +15,7 @@ ABOUT_ONE_GPU = {
     r"Legacy drivers|is not supported by the.{1,40} driver release": Reason.GPU_UNSUPPORTED_BY_DRIVER,
     FELL_OFF: Reason.GPU_LOST,
 }
+
+
+def init_failure_of(address: str) -> str:
+    return f"{re.escape(address)}: RmInitAdapter failed"

@@ -63,7 +63,7 @@ def fabric_manager_fix(facts: Facts, kernel: Kernel) -> str:
         install = f"{install.removesuffix('.')}, {facts.driver_version}."
     if kernel.nvswitches or not facts.gpus:
         return install
-    if any(word.startswith(("GB", "GH")) for gpu in facts.gpus for word in (gpu.name or "").split()):
+    if any(word.startswith(("GB2", "GB3")) for gpu in facts.gpus for word in (gpu.name or "").split()):
         return (
             "On this system Fabric Manager runs on the rack's switch trays, never on the node. "
             "Check that it runs there, and that this node is in an NVLink partition."
@@ -72,7 +72,7 @@ def fabric_manager_fix(facts: Facts, kernel: Kernel) -> str:
     if any((gpu.compute_capability or "").startswith("10.") for gpu in facts.gpus):
         module = "" if "ib_umad" in (kernel.modules or ()) else " and `modprobe ib_umad`"
         return f"{install} On this board it also needs NVLSM (the nvlsm package){module}."
-    if kernel.pci_gpus is None:  # the bus was not seen
+    if kernel.pci_gpus is None or any("GH200" in (gpu.name or "") for gpu in facts.gpus):
         return install
     return (
         "These GPUs' NVSwitches are not in this machine. Have the hypervisor's Fabric Manager activate their "

@@ -11,7 +11,7 @@ from gpuvet.rules.health import Problem, health_problems
 from gpuvet.rules.mig import on_demand
 from gpuvet.rules.naming import for_these, listed, name_gpu, name_pci_gpu
 from gpuvet.rules.probe_failures import probe_failure_finding
-from gpuvet.rules.targets import can_compute, is_restricted, is_selected
+from gpuvet.rules.targets import can_compute, is_restricted, is_selected, without_handle
 
 
 def gpu_findings(facts: Facts) -> Iterator[Finding]:
@@ -24,7 +24,7 @@ def gpu_findings(facts: Facts) -> Iterator[Finding]:
     if nvml.error and nvml.error.code in HARDWARE_ERRORS:
         reason, what, fix = HARDWARE_ERRORS[nvml.error.code]
         silent = [name_pci_gpu(gpu) for gpu in facts.gpus_on_bus if gpu.responds is False]
-        text = f"NVML does not start because of {listed(silent) or 'a GPU'}: {what}."
+        text = f"NVML does not start. It says of {listed(silent) or 'one GPU'} that {what}."
         yield finding(Check.LIBCUDA, reason, text, fix=fix, error=nvml.error, gpus=silent or None)
     yield from _blind_spots(facts, nvml)
     groups: dict[Problem, list[Gpu]] = {}
@@ -90,6 +90,9 @@ def _blind_spots(facts: Facts, nvml: Nvml) -> Iterator[Finding]:
     if fewer or (mig and (undescribed or not any(gpu.mig_instances for gpu in facts.gpus))):
         text = f"Not every GPU or MIG instance can be listed and tested: {why}."
         yield finding(Check.LIBCUDA, Reason.VALIDATOR_ERROR, text, error=error)
+    elif gpus := [name_gpu(gpu) for gpu in without_handle(facts)]:
+        text = f"The load and health of {listed(gpus)} cannot be read: {why}."
+        yield finding(Check.LIBCUDA, Reason.VALIDATOR_ERROR, text, error=error, gpus=gpus)
     elif nvml.gpus is None and not can_compute(facts):
         text = f"No kernel was run, since without NVML a busy GPU cannot be told from an idle one: {why}."
         yield finding(Check.LIBCUDA, Reason.VALIDATOR_ERROR, text, error=error)

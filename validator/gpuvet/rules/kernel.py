@@ -1,7 +1,7 @@
 """Is there a GPU, does NVIDIA's kernel module hold it, and if not, why not?"""
 
-import re
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from gpuvet.model.facts import Access, Facts, Kernel, PciGpu
 from gpuvet.model.reasons import Reason
@@ -9,10 +9,10 @@ from gpuvet.model.report import Check, Finding, Severity, finding
 from gpuvet.model.text import some
 from gpuvet.model.versions import branch
 from gpuvet.nvidia.gpus import architecture_of_device
-from gpuvet.nvidia.kernel_messages import SIGNATURE_REFUSED, UNTRUSTED_SIGNATURE
+from gpuvet.nvidia.kernel_messages import SIGNATURE_REFUSED, UNTRUSTED_SIGNATURE, init_failure_of
 from gpuvet.nvidia.remedies import INIT_FIX
-from gpuvet.rules.kernel_log import logged, logged_refusal
-from gpuvet.rules.mig import left_out_by_cdi
+from gpuvet.rules.kernel_log import logged_refusal
+from gpuvet.rules.mig import MAY_LACK_INSTANCES, left_out_by_cdi, may_lack_instances
 from gpuvet.rules.naming import listed, name_pci_gpu
 
 
@@ -74,13 +74,9 @@ def _why_unusable(gpu: PciGpu, facts: Facts, kernel: Kernel) -> tuple[Reason, st
     if refusal := logged_refusal(facts, gpu):
         return refusal[0], f'The kernel log says: "{refusal[1]}"', None
     # The line may be old, so it counts only for a GPU that NVML has looked for and not found.
-    if facts.nvml and facts.nvml.gpus is not None and (line := _init_failure(gpu, facts)):
+    if facts.nvml and facts.nvml.gpus is not None and (line := facts.logged(init_failure_of(gpu.address))):
         return Reason.GPU_LOST, f'It failed to initialise. The kernel log says: "{line}"', INIT_FIX
     return None
-
-
-def _init_failure(gpu: PciGpu, facts: Facts) -> str | None:
-    return logged(facts, f"{re.escape(gpu.address)}: RmInitAdapter failed")
 
 
 def _installed_version(facts: Facts) -> str | None:
@@ -112,7 +108,7 @@ def _not_loaded(facts: Facts, kernel: Kernel) -> Finding:
     gpus = kernel.host_gpus
     where = some([gpu.address for gpu in gpus])
     text = f"There is an NVIDIA GPU at {where}, but the nvidia kernel module is not loaded."
-    if line := logged(facts, SIGNATURE_REFUSED + (f"|{UNTRUSTED_SIGNATURE}" if kernel.secure_boot else "")):
+    if line := facts.logged(SIGNATURE_REFUSED + (f"|{UNTRUSTED_SIGNATURE}" if kernel.secure_boot else "")):
         text += f' The kernel log says: "{line}"'
         return finding(
             Check.DRIVER, Reason.MODULE_SIGNATURE_REJECTED, text, log=[line], secureBoot=kernel.secure_boot
@@ -146,11 +142,19 @@ def _missing_gpus(facts: Facts, kernel: Kernel) -> Iterator[Finding]:
     severity = Severity.WARNING if only_displays else None
     yield from _explained(missing, facts, kernel, severity)
     names = [name_pci_gpu(gpu) for gpu in missing]
-    text = (
-        f"The PCI bus shows {len(on_bus)} GPUs and the driver offers {len(offered)}. "
-        f"Missing: {listed(names)}.{_hint(missing, facts)}"
-    )
-    yield finding(Check.DRIVER, Reason.GPU_COUNT_MISMATCH, text, severity=severity, gpus=names)
+    text = f"GPUs on the PCI bus: {len(on_bus)}. The driver offers {len(offered)}. Missing: {listed(names)}."
+    fix = None
+    evidence: dict[str, Any] = {"gpus": names}
+    if any(gpu.responds is False for gpu in missing):
+        text += " It does not answer on the bus."
+    elif all(may_lack_instances(gpu, facts) for gpu in missing):
+        text += " It may have MIG on and no instance, which CDI leaves out, or have stopped."
+        otherwise = Reason.GPU_COUNT_MISMATCH.entry.fix
+        fix = f"Create MIG instances if `nvidia-smi` on the host shows MIG on. Otherwise: {otherwise}"
+        evidence[MAY_LACK_INSTANCES] = True
+    elif all(gpu.driver == "nvidia" for gpu in missing):
+        text += " The driver holds it and cannot start it; `dmesg` then shows RmInitAdapter failed."
+    yield finding(Check.DRIVER, Reason.GPU_COUNT_MISMATCH, text, fix=fix, severity=severity, **evidence)
 
 
 def _none_initialised(facts: Facts) -> bool:
@@ -164,15 +168,3 @@ def _is_display_card(gpu: PciGpu, facts: Facts, kernel: Kernel) -> bool:
     cause = _why_unusable(gpu, facts, kernel)
     unsupported = cause and cause[0] in (Reason.GPU_UNSUPPORTED_BY_DRIVER, Reason.WRONG_MODULE_FLAVOR)
     return gpu.vga and not alike and bool(gpu.driver or unsupported)
-
-
-def _hint(missing: Sequence[PciGpu], facts: Facts) -> str:
-    if any(gpu.responds is False for gpu in missing):
-        return " It does not answer on the bus."
-    if not all(gpu.driver == "nvidia" for gpu in missing):
-        return ""
-    if all(gpu.initialised for gpu in missing) and facts.access and facts.access.all_gpus_requested:
-        return (
-            " The driver holds it. It may have MIG on and no instance, which CDI leaves out, or have stopped."
-        )
-    return " The driver holds it but has not initialised it; `dmesg` then shows RmInitAdapter failed."

@@ -20,11 +20,6 @@ def _lines(facts: Facts) -> tuple[str, ...]:
     return (facts.kernel and facts.kernel.log) or ()
 
 
-def logged(facts: Facts, pattern: str) -> str | None:
-    """Return the latest line that matches."""
-    return next((line for line in reversed(_lines(facts)) if re.search(pattern, line, re.IGNORECASE)), None)
-
-
 def logged_refusal(facts: Facts, gpu: PciGpu) -> tuple[Reason, str] | None:
     """Return why the driver said that it would not use this GPU."""
     # A GPU that the driver holds now was refused, if at all, by an earlier one.

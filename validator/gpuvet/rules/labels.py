@@ -83,7 +83,7 @@ def _wrong_versions(
                 measured = version if part is None else parts[part]
                 if (
                     label in labels
-                    and labels[label] not in _NO_VERSION
+                    and not ("driver" in label and labels[label] in _NO_VERSION)
                     and not _same(labels[label], measured)
                 ):
                     yield label, measured

@@ -8,19 +8,34 @@ from collections.abc import Iterator
 from gpuvet.model.facts import Facts, PciGpu
 from gpuvet.model.reasons import Reason
 from gpuvet.model.report import Check, Finding, Severity, finding
+from gpuvet.nvidia.gpus import NEEDS_RESET_TO_LEAVE_MIG, card_printed_as, has_mig
+from gpuvet.nvidia.kernel_messages import init_failure_of
 from gpuvet.rules.naming import GpuName, listed, name_gpu, name_pci_gpu
+
+MAY_LACK_INSTANCES = "mayLackMigInstances"  # evidence, by which the operator knows a node that is starting
 
 
 def on_demand(facts: Facts) -> bool:
     return bool(facts.access and facts.access.mig_on_demand)
 
 
-def left_out_by_cdi(gpu: PciGpu, facts: Facts) -> bool:
-    """CDI's `all` has a GPU in MIG mode only through its instances, so the container gets no node for it."""
-    if not (facts.access and on_demand(facts) and facts.sees_every_gpu):
+def may_lack_instances(gpu: PciGpu, facts: Facts) -> bool:
+    """CDI's `all` has a GPU in MIG mode only through its instances, so a container gets no node for it.
+
+    A GPU that once worked and now fails to initialise looks the same, unless the kernel log can be read.
+    """
+    if not (facts.access and facts.access.all_gpus_requested and facts.sees_every_gpu):
         return False
     alive = gpu.driver == "nvidia" and gpu.initialised and gpu.responds is not False
-    return bool(alive) and f"/dev/nvidia{gpu.minor}" not in facts.access.device_nodes
+    given = f"/dev/nvidia{gpu.minor}" in facts.access.device_nodes
+    return (
+        bool(alive) and has_mig(gpu.name or "") and not (given or facts.logged(init_failure_of(gpu.address)))
+    )
+
+
+def left_out_by_cdi(gpu: PciGpu, facts: Facts) -> bool:
+    stays_in_mig = card_printed_as(gpu.name or "").compute_capability == NEEDS_RESET_TO_LEAVE_MIG
+    return on_demand(facts) and stays_in_mig and may_lack_instances(gpu, facts)
 
 
 def _without_instances(facts: Facts) -> list[GpuName]:

@@ -14,7 +14,7 @@ def describe_failure(subject: str, failure: ProbeFailure) -> str:
         return f"{subject} hung: {failure.call} {failure.detail}."
     if failure.kind is FailureKind.SLOW:
         return f"{subject} ran out of time: {failure.detail}."
-    return f"{subject} crashed{f' in {failure.call}' if failure.call else ''}: {failure.detail}."
+    return f"{subject} crashed{f' in {failure.call}' if failure.call else ''}: {failure.detail.rstrip('.')}."
 
 
 def probe_failure_finding(check: Check, subject: str, failure: ProbeFailure, **evidence: Any) -> Finding:

@@ -22,7 +22,12 @@ def judge_refusal(message: LogFacts, facts: Facts) -> Finding | None:
     gpus = _gpus_concerned(symptom, reason, facts)
     own = reason is symptom.causes[0]
     fix = (own and symptom.fix) or remedy(reason, replace(message, facts=facts))
-    parts = [symptom.note if own else "A GPU does not answer on the PCI bus." if gpus else ""]
+    parts = [symptom.note if own else "A GPU does not answer on the PCI bus."]
+    if reason is Reason.DRIVER_NOT_LOADED and facts.driver_version:
+        parts.append(f"Driver {facts.driver_version} was loaded a moment earlier.")
+        fix = (
+            "Unless the driver is being replaced, check `root` in /etc/nvidia-container-runtime/config.toml."
+        )
     parts += [
         f"This concerns {listed(gpus)}." if gpus else "",
         f"A GPU container cannot start: {symptom.line}",
@@ -54,13 +59,13 @@ def _gpus_concerned(symptom: Symptom, reason: Reason, facts: Facts) -> tuple[Gpu
         return ()
     cards = (facts.kernel or Kernel()).nvml_order
     index = int(symptom.gpu) if symptom.gpu and symptom.gpu.isdecimal() else None
-    if silent := _off_the_bus(facts):
-        return silent if index is None or len(silent) > 1 else (replace(silent[0], index=index),)
+    silent = _off_the_bus(facts)
     if index is None:
-        return (name_pci_gpu(cards[0], 0),) if len(cards) == 1 else ()
+        return silent or ((name_pci_gpu(cards[0], 0),) if len(cards) == 1 else ())
     # NVML does not count a GPU that failed to initialise, so each such GPU moves the later ones up.
     moved = any(card.initialised for card in cards) and not all(card.initialised for card in cards[:index])
-    return (name_pci_gpu(cards[index], index) if index < len(cards) and not moved else GpuName(index),)
+    named = name_pci_gpu(cards[index], index) if index < len(cards) and not moved else GpuName(index)
+    return (named, *(gpu for gpu in silent if gpu != named))
 
 
 def _off_the_bus(facts: Facts) -> tuple[GpuName, ...]:

@@ -11,7 +11,6 @@ from gpuvet.nvidia.errors import describe_error, reason_for
 from gpuvet.nvidia.kernel_messages import HMM_FAILED
 from gpuvet.nvidia.remedies import CGROUP_FIX, HMM_FIX, RELOAD_UVM
 from gpuvet.rules.fabric import why_not_ready
-from gpuvet.rules.kernel_log import logged
 from gpuvet.rules.targets import hides_every_gpu
 
 
@@ -107,7 +106,7 @@ def _uvm_fault(
     if kernel.tegra:  # Jetson's driver has no UVM
         return None
     code = error.code if error else None
-    if code in (Cuda.NOT_INITIALIZED, Cuda.UNKNOWN) and (line := logged(facts, HMM_FAILED)):
+    if code in (Cuda.NOT_INITIALIZED, Cuda.UNKNOWN) and (line := facts.logged(HMM_FAILED)):
         return f'nvidia_uvm could not set up HMM ("{line}")', HMM_FIX
     if "/dev/nvidia-uvm" not in access.device_nodes:
         loaded = "nvidia_uvm" in (kernel.modules or ())

@@ -27,7 +27,15 @@ def can_compute(facts: Facts) -> bool:
     nvml, access = facts.nvml, facts.access or Access()
     if nvml is None or nvml.failure or access.failure:  # the last leaves CUDA_VISIBLE_DEVICES unread
         return False
-    return facts.cuda_starts and not (access.all_gpus_requested and nvml.gpus is None)
+    blind = nvml.gpus is None or bool(without_handle(facts))
+    return facts.cuda_starts and not (access.all_gpus_requested and blind)
+
+
+def without_handle(facts: Facts) -> list[Gpu]:
+    """Return the GPUs that CUDA may use, and of whose load and health NVML would say nothing."""
+    described = {gpu.uuid for gpu in facts.gpus if not gpu.error}
+    usable = any(d.uuid not in described and d.uuid.startswith("GPU-") for d in facts.cuda_devices)
+    return [gpu for gpu in facts.gpus if gpu.error] if usable else []
 
 
 def is_selected(gpu: Gpu, facts: Facts) -> bool:

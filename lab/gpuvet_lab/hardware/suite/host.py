@@ -128,7 +128,7 @@ class Host:
         return self._ask_witness("nvml", NvmlAnswers)
 
     def _ask_witness(self, library: str, answers: type[T]) -> T:
-        done = self.run_python(WITNESS, library)
+        done = self.run_python(WITNESS, library, self.root)
         with contextlib.suppress(ValueError):
             return decode(answers, json.loads(done.last_line), library)
         raise Failed(f"`witness.py {library}` {done}")

@@ -1,6 +1,7 @@
 """Asks the driver directly, so that gpuvet is held to answers that it had no part in reading.
 
-`witness.py cuda` and `witness.py nvml` print JSON. `witness.py hold MIB` holds GPU memory until stdin closes.
+`witness.py cuda` and `witness.py nvml ROOT` print JSON.
+`witness.py hold MIB` holds GPU memory until stdin closes.
 """
 
 import ctypes
@@ -42,7 +43,7 @@ def _device(cuda: ctypes.CDLL, ordinal: int) -> dict[str, str]:
     }
 
 
-def ask_nvml() -> dict[str, Any]:
+def ask_nvml(root: Path) -> dict[str, Any]:
     nvml, count, text = ctypes.CDLL("libnvidia-ml.so.1"), c_uint(), ctypes.create_string_buffer(96)
     if code := nvml.nvmlInit_v2() or nvml.nvmlSystemGetDriverVersion(text, len(text)):
         return {"error": f"NVML gives error {code}"}
@@ -59,8 +60,17 @@ def ask_nvml() -> dict[str, Any]:
             answers["hidesMemory"] = True
         memory = (c_uint64 * 5)(_MEMORY_V2)  # then total, reserved, free and used
         if hasattr(nvml, "nvmlDeviceGetMemoryInfo_v2") and not nvml.nvmlDeviceGetMemoryInfo_v2(gpu, memory):
-            used.append(memory[4] >> 20)
+            used.append((memory[4] >> 20) - _cached_mib(nvml, gpu, root))
     return answers | {"gpuCount": count.value, "serials": serials, "mostUsedMib": max(used)}
+
+
+def _cached_mib(nvml: ctypes.CDLL, gpu: c_void_p, root: Path) -> int:
+    """Where a GPU's memory is a NUMA node, NVML counts the file cache there as used."""
+    node = c_uint()
+    if not hasattr(nvml, "nvmlDeviceGetNumaNodeId") or nvml.nvmlDeviceGetNumaNodeId(gpu, byref(node)):
+        return 0
+    words = (root / f"sys/devices/system/node/node{node.value}/meminfo").read_text().split()
+    return int(words[words.index("FilePages:") + 1]) >> 10
 
 
 def hold(mib: int) -> None:
@@ -80,7 +90,7 @@ if __name__ == "__main__":
         hold(int(sys.argv[2]))
     else:
         try:
-            answers = {"cuda": ask_cuda, "nvml": ask_nvml}[sys.argv[1]]()
+            answers = ask_cuda() if sys.argv[1] == "cuda" else ask_nvml(Path(sys.argv[2]))
         except (OSError, AttributeError) as error:
             answers = {"error": str(error)}
         print("\n" + json.dumps(answers))  # on a line of its own, whatever a library printed

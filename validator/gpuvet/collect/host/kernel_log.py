@@ -14,8 +14,13 @@ _RECORD = re.compile(rb"^([0-7]),\d+,\d+,[^;\n]*;(.*)$", re.MULTILINE)  # higher
 _ABOUT_THE_DRIVER = re.compile(
     r"NVRM|nvidia|request_free_mem_region|unsigned module|module with unavailable key|PKCS#7", re.IGNORECASE
 )
-_SERIAL = re.compile(r"GPU at PCI:([0-9a-f:]+): .*\nNVRM: GPU Board Serial Number: (\w{6,30})$", re.MULTILINE)
-_DRIVER_LOADS = re.compile(r"NVRM: loading NVIDIA")
+# The driver logs a GPU's serial number before its first Xid, and again when it falls off the bus.
+_SERIAL = re.compile(
+    r"GPU (?:at PCI:)?([0-9a-f]+:[0-9a-f]+:[0-9a-f]+)(?:\.0)?: "
+    r"(?:.*\nNVRM: GPU Board Serial Number:|GPU serial number is) (\w{6,30})\b"
+)
+# The module's first line. It starts the NVSwitches, and probes the GPUs, before it prints its own banner.
+_DRIVER_LOADS = ("Nvlink Core is being initialized", "NVRM: loading NVIDIA")
 
 
 def read_kernel_log(root: Path) -> tuple[str, ...] | None:
@@ -27,19 +32,22 @@ def read_kernel_log(root: Path) -> tuple[str, ...] | None:
     # A message of several lines is one record, with its line breaks escaped.
     texts = (record[2].decode(errors="replace").replace("\\x0a", " ") for record in _RECORD.finditer(data))
     lines = [plain(text, 600) for text in texts if _ABOUT_THE_DRIVER.search(text)]
-    # The driver probes its GPUs just before it announces itself, so only Xids start afresh there.
-    loaded_at = max((i for i, line in enumerate(lines) if _DRIVER_LOADS.search(line)), default=0)
+    starts = ([i for i, line in enumerate(lines) if words in line] for words in _DRIVER_LOADS)
+    loaded_at = next(filter(None, starts), [0])[-1]
+    # A reload of the driver clears Xids. A refusal from before it may still be why a GPU is missing.
     current = [line for i, line in enumerate(lines) if i >= loaded_at or "Xid" not in line]
     # One crashing program can log the same Xid thousands of times, and must not push out the rest.
     # The details of an SXid follow it under the same number.
     latest = {
         re.sub(r"(Xid \([^)]*\): \d+(?:, Fatal|, Non-fatal)?).*", r"\1", line): line for line in current
     }
-    return tuple(latest.values())[-_MOST_LINES:]
+    xids = set([line for line in latest.values() if "Xid" in line][-_MOST_LINES:])
+    recent = set(list(latest.values())[-_MOST_LINES:])
+    return tuple(line for line in latest.values() if line in xids or line in recent)
 
 
 def logged_serials(lines: Iterable[str]) -> dict[str, str]:
-    """Return serial numbers by PCI address. The driver logs a GPU's before its first Xid."""
+    """Return serial numbers by PCI address."""
     return {f"{address}.0": serial for address, serial in _SERIAL.findall("\n".join(lines))}
 
 

@@ -13,7 +13,7 @@ from gpuvet.nvidia.remedies import INIT_FIX
 
 _DRIVER_FILE = (
     r"/(?:nvidia-(?:smi|cuda-mps|debugdump|modeset|caps)|nvidia(?:ctl|\d)"
-    r"|\w{0,20}nvidia\w{0,20}\.(?:json|so))"
+    r"|\w{0,20}nvidia[\w-]{0,30}\.(?:json|so))"
 )
 # The toolkit ends a message with NVML's words, or with the error's name where NVML did not load.
 _NVML_CODES = {
@@ -24,9 +24,10 @@ _NVML_CODES = {
 _NVML_WORDS = "|".join(_NVML_CODES)
 _TOOLKIT = r"(?:«nvidia-container»-cli|«automatic CDI modifier»|«initialization error»(?=: nvml error))"
 _OPENING_ONE_GPU = (
-    r"(?:«device handle» (?:for index '(?P<gpu_index>\d{1,3})'|from UUID)|«detection error»: nvml error)"
+    r"(?:«device handle» (?:for index '(?P<gpu_index>\d{1,3})'|from UUID)|«detection error»: nvml error"
+    r"|«full GPU device editors»(?!…device handle)…)"
 )
-_ONE_GPU = "device handle (?:for index|from UUID)|detection error"
+_ONE_GPU = "device handle (?:for index|from UUID)|detection error|full GPU device editors"
 FROM_THE_TOOLKIT = f"{_ONE_GPU}|nvidia-container-cli|automatic CDI modifier|initialization error: nvml error"
 
 _NO_NVML = Symptom(
@@ -40,6 +41,11 @@ _NO_ACCESS = Symptom(
     "NVIDIA's runtime itself may not open the device nodes, whichever user the container has.",
     "Check `user` in /etc/nvidia-container-runtime/config.toml against the owner and mode of /dev/nvidia*, "
     "and look for SELinux denials.",
+)
+_UNKNOWN_DEVICE = Symptom(
+    (*TOO_FEW, R.GPU_LOST),
+    "The container asks for a GPU that the host does not have.",
+    "Ask for a GPU that `nvidia-smi -L` lists. In a cluster, restart the device plugin after a MIG change.",
 )
 # The toolkit runs on the host, so these mean something else than they do inside a container.
 _ON_THE_HOST = NVML_SYMPTOMS | {
@@ -60,11 +66,15 @@ def _nvml_code(found: re.Match[str]) -> int:
 
 
 def _nvml_fails(found: re.Match[str]) -> Symptom | None:
-    return _ON_THE_HOST.get(_nvml_code(found))
+    code = _nvml_code(found)
+    # Once NVML has started, this may be no more than a MIG instance that has just been removed.
+    return None if code == NvmlCode.UNKNOWN and "initializ" not in found[0] else _ON_THE_HOST.get(code)
 
 
 def _gpu_does_not_open(found: re.Match[str]) -> Symptom | None:
     """From toolkit 1.18 the runtime opens every GPU that a container asks for, so one can refuse it."""
+    if _nvml_code(found) == NvmlCode.NOT_FOUND and "UUID" in found[0]:
+        return _UNKNOWN_DEVICE
     if not (down := handle_error(_nvml_code(found))):
         return _nvml_fails(found)
     reason, what, fix = down
@@ -100,7 +110,7 @@ PATTERNS = (
     failure(
         r'«no runtime for» "[^"]*" is configured|failed to find «runtime handler»'
         r'|«RuntimeHandler» \S+ not supported|«RuntimeClass» "[^"]*" not found'
-        r"|«unresolvable CDI» devices(?! runtime\.nvidia\.com/)"
+        r"|«unresolvable CDI» devices [\w.]{0,40}(?<!runtime\.)nvidia\.com/"
         r"|«nvidia-container»-runtime\S*: (?:no such file|executable file not found)",
         R.RUNTIME_NOT_CONFIGURED,
         keys=("get sandbox runtime",),
@@ -131,9 +141,12 @@ PATTERNS = (
         "The image holds driver libraries of its own, where the runtime mounts the host's.",
         fix="Remove libcuda.so* and libnvidia-*.so* from the image.",
     ),
+    LogPattern(r"«nvidia-container»-cli\S{0,6} device error: …unknown device", lambda _: _UNKNOWN_DEVICE),
     failure(
-        r"«nvidia-container»-cli\S{0,6} device error: …unknown device",
-        TOO_FEW,
+        r"«nvidia-container»-cli\S{0,6} ldcache error|«nvidia-cdi-hook» ……failed: (?:signal|exit)",
+        R.RUNTIME_NOT_CONFIGURED,
+        "A hook of NVIDIA's runtime fails.",
+        fix="Upgrade the NVIDIA Container Toolkit, and check `ldconfig` in its config.toml.",
     ),
     failure(
         r"«driver error: failed to process» request|«driver rpc error»: (?:failed|timed out)",
@@ -170,7 +183,6 @@ PATTERNS = (
     failure(
         rf"(?:«cannot stat»|«error mounting»|«failed to fulfil mount» request)…{_DRIVER_FILE}…no such file",
         (R.STALE_CDI_SPEC, R.DRIVER_NOT_LOADED),
-        weight=Weight.VAGUE,
         unless=r"\b(?:cp|mv|stat|install): cannot",
     ),
     failure(

@@ -12,7 +12,7 @@ from gpuvet.model.codec import decode, encode
 # A card with no serial number gives "0" or "N/A", and removing those everywhere would mangle the rest.
 _SHORTEST_SERIAL = 6
 # The kernel log has the serial number of a GPU that NVML can no longer ask.
-_LOGGED_SERIAL = re.compile(r"(?i)(serial(?: number)?:? )(?=[a-z]*\d)\w{6,}")
+_LOGGED_SERIAL = re.compile(r"(?i)(serial(?: number)?(?: is|:)? )(?=[a-z]*\d)\w{6,}")
 # /home/kubernetes is where GKE keeps the driver.
 _HOME_FOLDER = re.compile(r"(?<![\w.-])(?:/home/(?!kubernetes\b)[^/\s:'\"]+|/root(?![\w.-]))")
 
