@@ -56,12 +56,12 @@ lab-down: $(SETUP) ## Remove the lab
 	@$(BIN)/gpuvet-lab down
 
 docs: $(SETUP) ## Write the generated pages, the plain rules file and the dashboard
-	$(call generate,reasons_page,docs/reasons.md)
-	$(call generate,commands_page,docs/commands.md)
-	$(call generate,fields_page,docs/fields.md)
+	$(call generate,reasons_page,docs/reference/reasons.md)
+	$(call generate,commands_page,docs/reference/commands.md)
+	$(call generate,fields_page,docs/reference/fields.md)
 	$(call generate,alerts_file,$(CHART)/files/alerts.yaml)
 	$(call generate,dashboard_file,$(CHART)/files/dashboard.json)
-	$(call generate,metrics_page,docs/metrics.md)
+	$(call generate,metrics_page,docs/reference/metrics.md)
 
 lock: $(SETUP) ## Write the lock files; add UPGRADE=--upgrade for newer versions
 	$(COMPILE) $(UPGRADE) --extra operator pyproject.toml lab/pyproject.toml requirements/dev.in -o requirements/dev.txt

@@ -22,7 +22,7 @@ RUN pip install --no-cache-dir --no-deps --no-compile -r requirements/build.txt
 COPY . .
 RUN hatchling build --target wheel --directory /dist
 
-# gpuvet on a CPython of its own, which runs in any image with glibc; see docs/portable.md.
+# gpuvet on a CPython of its own, which runs in any image with glibc; see docs/guides/portable.md.
 FROM python AS portable
 WORKDIR /src
 # A mirror of conda-forge, where that CPython comes from.

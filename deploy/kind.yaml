@@ -1,4 +1,4 @@
-# A cluster for the tests marked `cluster`; docs/development.md has the steps. Its nodes have no GPU.
+# A cluster for the tests marked `cluster`; docs/develop/testing.md has the steps. Its nodes have no GPU.
 kind: Cluster
 apiVersion: kind.x-k8s.io/v1alpha4
 name: gpuvet

@@ -1,4 +1,4 @@
-"""Prints docs/commands.md from the commands' own help."""
+"""Prints docs/reference/commands.md from the commands' own help."""
 
 from collections.abc import Iterator
 
@@ -13,8 +13,9 @@ INTRODUCTION = """\
 <!-- Made by `make docs` from the commands' own help. -->
 
 Unless a command says otherwise, it exits 0 for a pass, 1 for a failure, 2 on bad usage or unreadable input,
-and 3 if there is no verdict. [check](check.md), [inspect](inspect.md), [explain](explain.md), [run](run.md)
-and the [kubectl plugin](plugin.md) each have a page that says more.
+and 3 if there is no verdict. [check](../guides/check.md), [inspect](../guides/inspect.md),
+[explain](../guides/explain.md), [run](../guides/run.md)
+and the [kubectl plugin](../guides/plugin.md) each have a page that says more.
 """
 
 

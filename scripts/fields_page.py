@@ -1,4 +1,4 @@
-"""Prints docs/fields.md from the CRDs."""
+"""Prints docs/reference/fields.md from the CRDs."""
 
 from collections.abc import Iterator
 from pathlib import Path

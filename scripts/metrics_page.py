@@ -1,4 +1,4 @@
-"""Prints docs/metrics.md, with its tables made anew from the collectors and the alerts' source."""
+"""Prints docs/reference/metrics.md, with its tables made anew from the collectors and the alerts' source."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -26,7 +26,13 @@ def metrics() -> Iterator[list[str]]:
 def alerts() -> Iterator[list[str]]:
     def row(alert: dict[str, Any], wait: str, fires: str) -> list[str]:
         name, thresholds = alert["alert"], (f"{k}: {v}" for k, v in alert.get("thresholds", {}).items())
-        return [f"[`{name}`](runbooks.md#{name.lower()})", alert["severity"], wait, code(thresholds), fires]
+        return [
+            f"[`{name}`](../guides/runbooks.md#{name.lower()})",
+            alert["severity"],
+            wait,
+            code(thresholds),
+            fires,
+        ]
 
     yield ["Alert", "Severity", "For", "Thresholds", "Fires when"]
     for alert in yaml.safe_load((CHART / "files/alert-source.yaml").read_text()):
@@ -37,7 +43,7 @@ def alerts() -> Iterator[list[str]]:
 
 
 def page() -> str:
-    text = (REPO / "docs/metrics.md").read_text()
+    text = (REPO / "docs/reference/metrics.md").read_text()
     for head, *rows in (metrics(), alerts()):
         lines = [f"| {' | '.join(cells)} |\n" for cells in (head, *rows)]
         table = "".join([lines[0], "|---" * len(head) + "|\n", *lines[1:]])

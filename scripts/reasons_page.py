@@ -1,4 +1,4 @@
-"""Prints docs/reasons.md from the catalogue."""
+"""Prints docs/reference/reasons.md from the catalogue."""
 
 from gpuvet.model.reasons import Layer, Reason, Verdict
 
@@ -8,7 +8,7 @@ INTRODUCTION = """\
 <!-- Made by `make docs` from validator/gpuvet/model/reasons.py. -->
 
 Every finding has one of these reasons. The finding's own fix is often more exact than the one here.
-[Verdicts](verdicts.md) says when a reason counts for less than it does below.
+[Verdicts](../concepts/verdicts.md) says when a reason counts for less than it does below.
 """
 EFFECTS = {Verdict.FAILED: "Fails", Verdict.UNKNOWN: "No verdict", Verdict.PASSED: "Still passes"}
 

@@ -1,4 +1,4 @@
-# gpuvet as an Argo CD Application; see docs/gitops.md. Fill in the two values in capitals.
+# gpuvet as an Argo CD Application; see docs/guides/gitops.md. Fill in the two values in capitals.
 apiVersion: argoproj.io/v1alpha1
 kind: Application
 metadata:

@@ -1,4 +1,4 @@
-# Argo CD's health check for a GpuValidation; see docs/gitops.md. Merge it into Argo CD's settings:
+# Argo CD's health check for a GpuValidation; see docs/guides/gitops.md. Merge it into Argo CD's settings:
 #   kubectl -n argocd patch configmap argocd-cm --patch-file deploy/examples/argocd-health.yaml
 data:
   resource.customizations.health.gpuvet.dev_GpuValidation: |

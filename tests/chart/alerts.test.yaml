@@ -50,12 +50,12 @@ tests:
             exp_annotations:
               summary: A forward-compatibility libcuda breaks CUDA on n1 (ForwardCompatUnsupported)
               description: "For the library and the fix, run: kubectl gpuvet why n1"
-              runbook: docs/runbooks.md#gpuforwardcompatfailure
+              runbook: docs/guides/runbooks.md#gpuforwardcompatfailure
           - exp_labels: {node: n2, workload: vllm, reason: CompatLibcudaMismatch, severity: critical}
             exp_annotations:
               summary: A forward-compatibility libcuda breaks CUDA in workload vllm on n2 (CompatLibcudaMismatch)
               description: "For the library and the fix, run: kubectl gpuvet why n2"
-              runbook: docs/runbooks.md#gpuforwardcompatfailure
+              runbook: docs/guides/runbooks.md#gpuforwardcompatfailure
       - {alertname: GpuForwardCompatFailure, eval_time: 2m, exp_alerts: []}
       - {alertname: GpuNodeValidationFailed, eval_time: 4m, exp_alerts: []}
       - alertname: GpuNodeValidationFailed
@@ -65,7 +65,7 @@ tests:
             exp_annotations:
               summary: CUDA does not work on n3 (StubLibcuda)
               description: "For the cause and the fix, run: kubectl gpuvet why n3"
-              runbook: docs/runbooks.md#gpunodevalidationfailed
+              runbook: docs/guides/runbooks.md#gpunodevalidationfailed
       - {alertname: GpuNodeMislabelled, eval_time: 14m, exp_alerts: []}
       - alertname: GpuNodeMislabelled
         eval_time: 15m
@@ -74,7 +74,7 @@ tests:
             exp_annotations:
               summary: n4 has wrong or missing NVIDIA labels (LabelMismatch)
               description: "For the labels and the measured values, run: kubectl gpuvet why n4"
-              runbook: docs/runbooks.md#gpunodemislabelled
+              runbook: docs/guides/runbooks.md#gpunodemislabelled
       - {alertname: GpuNodeVerdictUnknown, eval_time: 59m, exp_alerts: []}
       - alertname: GpuNodeVerdictUnknown
         eval_time: 60m
@@ -83,7 +83,7 @@ tests:
             exp_annotations:
               summary: gpuvet cannot tell whether CUDA works on n5 (ImagePullFailed)
               description: "For what stops the check, run: kubectl gpuvet why n5"
-              runbook: docs/runbooks.md#gpunodeverdictunknown
+              runbook: docs/guides/runbooks.md#gpunodeverdictunknown
       - {alertname: GpuNodeVerdictStale, eval_time: 29m, exp_alerts: []}
       - alertname: GpuNodeVerdictStale
         eval_time: 30m
@@ -92,7 +92,7 @@ tests:
             exp_annotations:
               summary: No run has ended on n6 for 4 intervals of default
               description: "For its last run, run: kubectl gpuvet why n6"
-              runbook: docs/runbooks.md#gpunodeverdictstale
+              runbook: docs/guides/runbooks.md#gpunodeverdictstale
       - {alertname: GpuStartupGateStuck, eval_time: 29m, exp_alerts: []}
       - alertname: GpuStartupGateStuck
         eval_time: 30m
@@ -101,17 +101,17 @@ tests:
             exp_annotations:
               summary: n5 is stuck behind the start-up taint (ImagePullFailed)
               description: "For what holds it back, run: kubectl gpuvet why n5"
-              runbook: docs/runbooks.md#gpustartupgatestuck
+              runbook: docs/guides/runbooks.md#gpustartupgatestuck
           - exp_labels: {node: n7, severity: warning}
             exp_annotations:
               summary: n7 is stuck behind the start-up taint (it has passed, but the taint was not lifted)
               description: "For what holds it back, run: kubectl gpuvet why n7"
-              runbook: docs/runbooks.md#gpustartupgatestuck
+              runbook: docs/guides/runbooks.md#gpustartupgatestuck
           - exp_labels: {node: n8, severity: warning}
             exp_annotations:
               summary: n8 is stuck behind the start-up taint (it has no verdict)
               description: "For what holds it back, run: kubectl gpuvet why n8"
-              runbook: docs/runbooks.md#gpustartupgatestuck
+              runbook: docs/guides/runbooks.md#gpustartupgatestuck
       - {alertname: GpuTaintBudgetSpent, eval_time: 4m, exp_alerts: []}
       - alertname: GpuTaintBudgetSpent
         eval_time: 5m
@@ -120,7 +120,7 @@ tests:
             exp_annotations:
               summary: "1 failed nodes of default still take pods: the taint budget is spent (mostly StubLibcuda)"
               description: "For the nodes and their causes, run: kubectl gpuvet status"
-              runbook: docs/runbooks.md#gputaintbudgetspent
+              runbook: docs/guides/runbooks.md#gputaintbudgetspent
       - {alertname: GpuDriverVersionSkew, eval_time: 359m, exp_alerts: []}
       - alertname: GpuDriverVersionSkew
         eval_time: 360m
@@ -129,7 +129,7 @@ tests:
             exp_annotations:
               summary: "2 Tesla T4 nodes of train run another driver than the rest: n8 has 550.54.15, not 580.95.05"
               description: "For the drivers in use, run: kubectl gpuvet status"
-              runbook: docs/runbooks.md#gpudriverversionskew
+              runbook: docs/guides/runbooks.md#gpudriverversionskew
       - {alertname: GpuOperatorAbsent, eval_time: 360m, exp_alerts: []}
       - {alertname: GpuOperatorNoLeader, eval_time: 360m, exp_alerts: []}
       - {alertname: GpuOperatorStuck, eval_time: 360m, exp_alerts: []}
@@ -156,7 +156,7 @@ tests:
             exp_annotations:
               summary: The gpuvet operator's leader cannot read from the API server
               description: "For its pods, run: kubectl get pods -A -l app.kubernetes.io/name=gpuvet,app.kubernetes.io/component=operator"
-              runbook: docs/runbooks.md#gpuoperatorstuck
+              runbook: docs/guides/runbooks.md#gpuoperatorstuck
       - alertname: GpuOperatorStuck
         eval_time: 20m
         exp_alerts:
@@ -164,7 +164,7 @@ tests:
             exp_annotations:
               summary: The gpuvet operator's leader keeps failing to update nodes
               description: "For its pods, run: kubectl get pods -A -l app.kubernetes.io/name=gpuvet,app.kubernetes.io/component=operator"
-              runbook: docs/runbooks.md#gpuoperatorstuck
+              runbook: docs/guides/runbooks.md#gpuoperatorstuck
       - alertname: GpuOperatorStuck
         eval_time: 45m
         exp_alerts:
@@ -172,7 +172,7 @@ tests:
             exp_annotations:
               summary: The gpuvet operator's leader has many of its requests refused
               description: "For its pods, run: kubectl get pods -A -l app.kubernetes.io/name=gpuvet,app.kubernetes.io/component=operator"
-              runbook: docs/runbooks.md#gpuoperatorstuck
+              runbook: docs/guides/runbooks.md#gpuoperatorstuck
       - {alertname: GpuOperatorNoLeader, eval_time: 67m, exp_alerts: []}
       - alertname: GpuOperatorNoLeader
         eval_time: 68m
@@ -181,7 +181,7 @@ tests:
             exp_annotations:
               summary: No replica of the gpuvet operator leads, so verdicts and taints are frozen
               description: "For its pods, run: kubectl get pods -A -l app.kubernetes.io/name=gpuvet,app.kubernetes.io/component=operator"
-              runbook: docs/runbooks.md#gpuoperatornoleader
+              runbook: docs/guides/runbooks.md#gpuoperatornoleader
       - {alertname: GpuOperatorAbsent, eval_time: 84m, exp_alerts: []}
       - alertname: GpuOperatorAbsent
         eval_time: 85m
@@ -190,5 +190,5 @@ tests:
             exp_annotations:
               summary: No replica of the gpuvet operator serves metrics, so verdicts and taints may be frozen
               description: "For its pods, run: kubectl get pods -A -l app.kubernetes.io/name=gpuvet,app.kubernetes.io/component=operator"
-              runbook: docs/runbooks.md#gpuoperatorabsent
+              runbook: docs/guides/runbooks.md#gpuoperatorabsent
       - {alertname: GpuOperatorNoLeader, eval_time: 85m, exp_alerts: []}

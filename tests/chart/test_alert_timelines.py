@@ -112,7 +112,7 @@ def test_a_rollout_that_breaks_every_node_pages_once(tmp_path):
         "summary": "CUDA does not work on 8 nodes (StubLibcuda)",
         "description": "For the nodes, run: kubectl gpuvet status. "
         "For the first of them, run: kubectl gpuvet why n0",
-        "runbook": "docs/runbooks.md#gpufleetvalidationfailed",
+        "runbook": "docs/guides/runbooks.md#gpufleetvalidationfailed",
     }
     expected = {
         "exp_labels": {"reason": "StubLibcuda", "severity": "critical"},

@@ -25,7 +25,7 @@ def alerts_of(spec):
     [
         ("alerts_file.py", RULES),
         ("dashboard_file.py", CHART / "files/dashboard.json"),
-        ("metrics_page.py", REPO / "docs/metrics.md"),
+        ("metrics_page.py", REPO / "docs/reference/metrics.md"),
     ],
 )
 def test_generated_files_are_current(script, file):
@@ -46,7 +46,9 @@ def test_monitoring_objects_are_optional_and_the_example_turns_them_all_on():
 
 def test_the_manuals_example_gives_a_plain_file_that_prometheus_loads(tmp_path):
     values, rules = tmp_path / "values.yaml", tmp_path / "rules.yaml"
-    values.write_text(re.search(r"(?s)```yaml\n(.*?)```", (REPO / "docs/metrics.md").read_text())[1])
+    values.write_text(
+        re.search(r"(?s)```yaml\n(.*?)```", (REPO / "docs/reference/metrics.md").read_text())[1]
+    )
     rules.write_text(run(sys.executable, REPO / "scripts/alerts_file.py", f"--values={values}"))
     run(tools.promtool(), "check", "rules", "--lint-fatal", rules)
     assert alerts_of(yaml.safe_load(rules.read_text()))["GpuNodeValidationFailed"]["for"] == "10m"
@@ -97,11 +99,11 @@ def test_a_bad_alert_setting_is_named(alerts, error):
 
 def test_each_alert_leads_to_its_runbook_entry_and_each_entry_has_two_steps():
     alerts = alerts_of(yaml.safe_load(RULES.read_text()))
-    _, *parts = re.split(r"^## (.*)\n", (REPO / "docs/runbooks.md").read_text(), flags=re.MULTILINE)
+    _, *parts = re.split(r"^## (.*)\n", (REPO / "docs/guides/runbooks.md").read_text(), flags=re.MULTILINE)
     entries = dict(zip(parts[::2], parts[1::2], strict=True))
     assert entries.keys() == alerts.keys()
     for name, alert in alerts.items():
-        assert alert["annotations"]["runbook"] == f"docs/runbooks.md#{name.lower()}"
+        assert alert["annotations"]["runbook"] == f"docs/guides/runbooks.md#{name.lower()}"
         assert re.findall(r"^(\d)\. ", entries[name], flags=re.MULTILINE) == ["1", "2"], name
         command = re.search(r"run: (kubectl \w+ \w+)", alert["annotations"]["description"])[1]
         assert f"1. `{command}" in entries[name], name

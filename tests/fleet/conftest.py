@@ -1,4 +1,4 @@
-"""One control plane with simulated kubelets for all of this folder. docs/lab.md describes the tools."""
+"""One control plane with simulated kubelets for all of this folder. See docs/develop/lab.md."""
 
 from pathlib import Path
 

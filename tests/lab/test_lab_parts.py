@@ -84,7 +84,7 @@ def test_the_image_is_rebuilt_for_its_sources_alone(tmp_path):
     first = digest_after("validator/gpuvet/cli.py", "1")
 
     assert digest_after("validator/gpuvet/__pycache__/cli.pyc", "") == first
-    assert digest_after("docs/lab.md", "") == first
+    assert digest_after("docs/develop/lab.md", "") == first
     assert digest_after("validator/gpuvet/cli.py", "2") != first
 
 

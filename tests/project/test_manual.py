@@ -16,7 +16,7 @@ from gpuvet_operator.plugin.cli import plugin
 @pytest.mark.parametrize("name", ["reasons", "commands", "fields"])
 def test_a_generated_page_is_current(name):
     made = subprocess.run([sys.executable, REPO / f"scripts/{name}_page.py"], capture_output=True, text=True)
-    assert (REPO / f"docs/{name}.md").read_text() == made.stdout, "run `make docs`"
+    assert (REPO / f"docs/reference/{name}.md").read_text() == made.stdout, "run `make docs`"
 
 
 def anchors(page):
@@ -33,8 +33,8 @@ def test_every_link_leads_somewhere(page):
 
 
 def test_the_readme_leads_to_every_page():
-    linked = set(re.findall(r"\(docs/([\w-]+\.md)", (REPO / "README.md").read_text()))
-    assert linked == {page.name for page in (REPO / "docs").glob("*.md")}
+    linked = set(re.findall(r"\((docs/[\w/-]+\.md)", (REPO / "README.md").read_text()))
+    assert linked == {str(page.relative_to(REPO)) for page in (REPO / "docs").rglob("*.md")}
 
 
 @pytest.mark.parametrize("words", commands("gpuvet"), ids=" ".join)

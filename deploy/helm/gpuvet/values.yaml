@@ -14,7 +14,7 @@ operator:
   replicas: 2
   # To the API server. A node takes about five.
   writesPerSecond: 50
-  # Enough for 5,000 nodes; see docs/performance.md.
+  # Enough for 5,000 nodes; see docs/reference/performance.md.
   resources:
     requests: {cpu: 50m, memory: 160Mi}
     limits: {memory: 512Mi}
@@ -68,11 +68,11 @@ serviceMonitor:
 prometheusRule:
   enabled: false
   labels: {}
-  # Where you serve docs/runbooks.md. Each alert then links to its entry.
+  # Where you serve docs/guides/runbooks.md. Each alert then links to its entry.
   runbookUrl: ""
   # On every alert, for Alertmanager's routes.
   alertLabels: {}
-  # By alert: enabled, for, thresholds, severity and labels. docs/metrics.md has the defaults.
+  # By alert: enabled, for, thresholds, severity and labels. docs/reference/metrics.md has the defaults.
   #   GpuNodeValidationFailed: {for: 10m, severity: critical, labels: {team: infra}}
   #   GpuFleetValidationFailed: {thresholds: {nodes: 20}}
   alerts: {}

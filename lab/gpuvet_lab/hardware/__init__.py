@@ -1,1 +1,1 @@
-"""The hardware suite, and what CI does with the recordings that it makes. See docs/hardware-suite.md."""
+"""The hardware suite, and the replay of its recordings in CI. See docs/develop/hardware-suite.md."""

@@ -24,7 +24,7 @@ from gpuvet_operator.kube.client import Api
 from gpuvet_operator.nodes.freshness import keeps_off, upgrade_broke_off
 from gpuvet_operator.nodes.labels_and_conditions import label_faults, labels
 
-# Each metric's name, labels and meaning. docs/metrics.md is made from these.
+# Each metric's name, labels and meaning. docs/reference/metrics.md is made from these.
 FLEET_METRICS = {
     "node_validated": ("node", "1 passed, 0 failed, -1 unknown. Absent until the first run ends."),
     "node_verdict": ("node verdict reason", "1, with the verdict and its leading reason."),

@@ -137,7 +137,7 @@ def test_the_examples_in_the_docs_run(server, report, run, tmp_path, monkeypatch
     tried(world, PASSED)
     server.after_patch = lambda: (tried(world.run(report("healthy")), PASSED), server.cluster.count())
     monkeypatch.chdir(write(tmp_path, {"train": elf(fatbin("sm_90"), exe=True)}))
-    page = (Path(__file__).parents[3] / "docs/plugin.md").read_text()
+    page = (Path(__file__).parents[3] / "docs/guides/plugin.md").read_text()
     examples = re.findall(r"^kubectl gpuvet ([^#\n]+)", page, re.MULTILINE)
     assert {example: run(*example.split()).exit_code for example in examples} == dict.fromkeys(examples, 0)
     assert len(examples) > 5

@@ -4,7 +4,7 @@
 # fault: what is wrong, as each replica serves it. One replica's view is recorded, with the labels in `by`.
 # expr:  the alert's own expression, where the record alone will not do.
 # fleet: the alert that stands in for a node's, once many nodes share the values of its `by` labels.
-# fires: for docs/metrics.md.
+# fires: for docs/reference/metrics.md.
 # ${x}:  a threshold, or the name of the record.
 #
 # One Prometheus may hold several clusters, so each `on` and `by` in an expression starts with `cluster`.

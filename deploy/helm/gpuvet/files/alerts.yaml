@@ -46,7 +46,7 @@ groups:
       description: 'For the nodes, run: kubectl gpuvet status. For the first of them, run: kubectl gpuvet why {{
         with printf "bottomk(1, node:gpuvet_forward_compat:since{cluster=%q, workload=%q, reason=%q})" $labels.cluster
         $labels.workload $labels.reason | query }}{{ first . | label "node" }}{{ end }}'
-      runbook: docs/runbooks.md#gpufleetforwardcompatfailure
+      runbook: docs/guides/runbooks.md#gpufleetforwardcompatfailure
   - alert: GpuForwardCompatFailure
     expr: node:gpuvet_forward_compat:max unless on (cluster, workload, reason) fleet:gpuvet_forward_compat:count
     labels:
@@ -55,7 +55,7 @@ groups:
       summary: A forward-compatibility libcuda breaks CUDA{{ with $labels.workload }} in workload {{ . }}{{ end
         }} on {{ $labels.node }} ({{ $labels.reason }})
       description: 'For the library and the fix, run: kubectl gpuvet why {{ $labels.node }}'
-      runbook: docs/runbooks.md#gpuforwardcompatfailure
+      runbook: docs/guides/runbooks.md#gpuforwardcompatfailure
   - record: node:gpuvet_failed:max
     expr: |-
       max by (cluster, node, reason) (
@@ -97,7 +97,7 @@ groups:
       description: 'For the nodes, run: kubectl gpuvet status. For the first of them, run: kubectl gpuvet why {{
         with printf "bottomk(1, node:gpuvet_failed:since{cluster=%q, reason=%q})" $labels.cluster $labels.reason
         | query }}{{ first . | label "node" }}{{ end }}'
-      runbook: docs/runbooks.md#gpufleetvalidationfailed
+      runbook: docs/guides/runbooks.md#gpufleetvalidationfailed
   - alert: GpuNodeValidationFailed
     expr: node:gpuvet_failed:max unless on (cluster, reason) fleet:gpuvet_failed:count
     for: 5m
@@ -106,7 +106,7 @@ groups:
     annotations:
       summary: CUDA does not work on {{ $labels.node }} ({{ $labels.reason }})
       description: 'For the cause and the fix, run: kubectl gpuvet why {{ $labels.node }}'
-      runbook: docs/runbooks.md#gpunodevalidationfailed
+      runbook: docs/guides/runbooks.md#gpunodevalidationfailed
   - record: node:gpuvet_not_allocatable:max
     expr: |-
       max by (cluster, node) (
@@ -147,7 +147,7 @@ groups:
       description: 'For the nodes, run: kubectl gpuvet status. For the first of them, run: kubectl gpuvet why {{
         with printf "bottomk(1, node:gpuvet_not_allocatable:since{cluster=%q})" $labels.cluster | query }}{{ first
         . | label "node" }}{{ end }}'
-      runbook: docs/runbooks.md#gpufleetnotallocatable
+      runbook: docs/guides/runbooks.md#gpufleetnotallocatable
   - alert: GpuNodeNotAllocatable
     expr: node:gpuvet_not_allocatable:max unless on (cluster) fleet:gpuvet_not_allocatable:count
     labels:
@@ -155,7 +155,7 @@ groups:
     annotations:
       summary: Pods cannot get all of the GPUs of {{ $labels.node }}
       description: 'For the counts and whether the GPUs compute, run: kubectl gpuvet why {{ $labels.node }}'
-      runbook: docs/runbooks.md#gpunodenotallocatable
+      runbook: docs/guides/runbooks.md#gpunodenotallocatable
   - record: node:gpuvet_mislabelled:max
     expr: |-
       max by (cluster, node, reason) (
@@ -196,7 +196,7 @@ groups:
       description: 'For the nodes, run: kubectl gpuvet status. For the first of them, run: kubectl gpuvet why {{
         with printf "bottomk(1, node:gpuvet_mislabelled:since{cluster=%q, reason=%q})" $labels.cluster $labels.reason
         | query }}{{ first . | label "node" }}{{ end }}'
-      runbook: docs/runbooks.md#gpufleetmislabelled
+      runbook: docs/guides/runbooks.md#gpufleetmislabelled
   - alert: GpuNodeMislabelled
     expr: node:gpuvet_mislabelled:max unless on (cluster, reason) fleet:gpuvet_mislabelled:count
     for: 15m
@@ -205,7 +205,7 @@ groups:
     annotations:
       summary: '{{ $labels.node }} has wrong or missing NVIDIA labels ({{ $labels.reason }})'
       description: 'For the labels and the measured values, run: kubectl gpuvet why {{ $labels.node }}'
-      runbook: docs/runbooks.md#gpunodemislabelled
+      runbook: docs/guides/runbooks.md#gpunodemislabelled
   - record: node:gpuvet_unknown:max
     expr: |-
       max by (cluster, node, reason) (
@@ -250,7 +250,7 @@ groups:
       description: 'For the nodes, run: kubectl gpuvet status. For the first of them, run: kubectl gpuvet why {{
         with printf "bottomk(1, node:gpuvet_unknown:since{cluster=%q, reason=%q})" $labels.cluster $labels.reason
         | query }}{{ first . | label "node" }}{{ end }}'
-      runbook: docs/runbooks.md#gpufleetverdictunknown
+      runbook: docs/guides/runbooks.md#gpufleetverdictunknown
   - alert: GpuNodeVerdictUnknown
     expr: node:gpuvet_unknown:max unless on (cluster, reason) fleet:gpuvet_unknown:count
     for: 1h
@@ -259,7 +259,7 @@ groups:
     annotations:
       summary: gpuvet cannot tell whether CUDA works on {{ $labels.node }} ({{ $labels.reason }})
       description: 'For what stops the check, run: kubectl gpuvet why {{ $labels.node }}'
-      runbook: docs/runbooks.md#gpunodeverdictunknown
+      runbook: docs/guides/runbooks.md#gpunodeverdictunknown
   - record: node:gpuvet_stale:max
     expr: |-
       max by (cluster, node, validation) (
@@ -301,7 +301,7 @@ groups:
       description: 'For the nodes, run: kubectl gpuvet status. For the first of them, run: kubectl gpuvet why {{
         with printf "bottomk(1, node:gpuvet_stale:since{cluster=%q, validation=%q})" $labels.cluster $labels.validation
         | query }}{{ first . | label "node" }}{{ end }}'
-      runbook: docs/runbooks.md#gpufleetverdictstale
+      runbook: docs/guides/runbooks.md#gpufleetverdictstale
   - alert: GpuNodeVerdictStale
     expr: node:gpuvet_stale:max unless on (cluster, validation) fleet:gpuvet_stale:count
     for: 30m
@@ -310,7 +310,7 @@ groups:
     annotations:
       summary: No run has ended on {{ $labels.node }} for {{ $value }} intervals of {{ $labels.validation }}
       description: 'For its last run, run: kubectl gpuvet why {{ $labels.node }}'
-      runbook: docs/runbooks.md#gpunodeverdictstale
+      runbook: docs/guides/runbooks.md#gpunodeverdictstale
   - record: node:gpuvet_gated:max
     expr: |-
       max by (cluster, node) (
@@ -356,7 +356,7 @@ groups:
       description: 'For the nodes, run: kubectl gpuvet status. For the first of them, run: kubectl gpuvet why {{
         with printf "bottomk(1, node:gpuvet_gated:since{cluster=%q})" $labels.cluster | query }}{{ first . | label
         "node" }}{{ end }}'
-      runbook: docs/runbooks.md#gpufleetstartupgatestuck
+      runbook: docs/guides/runbooks.md#gpufleetstartupgatestuck
   - alert: GpuStartupGateStuck
     expr: node:gpuvet_gated:max unless on (cluster) fleet:gpuvet_gated:count
     for: 30m
@@ -367,7 +367,7 @@ groups:
         node=%q}" $labels.cluster $labels.node | query }}{{ or (first . | label "reason") "it has passed, but the
         taint was not lifted" }}{{ else }}it has no verdict{{ end }})'
       description: 'For what holds it back, run: kubectl gpuvet why {{ $labels.node }}'
-      runbook: docs/runbooks.md#gpustartupgatestuck
+      runbook: docs/guides/runbooks.md#gpustartupgatestuck
   - record: validation:gpuvet_over_budget:max
     expr: |-
       max by (cluster, validation) (
@@ -396,7 +396,7 @@ groups:
         with printf "topk(1, gpuvet_validation_reason_nodes{cluster=%q, validation=%q, verdict=''Failed''})" $labels.cluster
         $labels.validation | query }} (mostly {{ first . | label "reason" }}){{ end }}'
       description: 'For the nodes and their causes, run: kubectl gpuvet status'
-      runbook: docs/runbooks.md#gputaintbudgetspent
+      runbook: docs/guides/runbooks.md#gputaintbudgetspent
   - record: validation:gpuvet_skewed:max
     expr: |-
       max by (cluster, validation, pool, model) (
@@ -425,7 +425,7 @@ groups:
         $labels.validation $labels.pool $labels.model | query | sortByLabel "node" }}{{ with first . }}: {{ .Labels.node
         }} has {{ .Labels.driver_version }}, not {{ .Labels.usual_version }}{{ end }}{{ end }}'
       description: 'For the drivers in use, run: kubectl gpuvet status'
-      runbook: docs/runbooks.md#gpudriverversionskew
+      runbook: docs/guides/runbooks.md#gpudriverversionskew
   - alert: GpuOperatorAbsent
     expr: |-
       (group by (cluster) (present_over_time(gpuvet_build_info[1d])) or on () vector(1))
@@ -439,7 +439,7 @@ groups:
     annotations:
       summary: No replica of the gpuvet operator serves metrics, so verdicts and taints may be frozen
       description: 'For its pods, run: kubectl get pods -A -l app.kubernetes.io/name=gpuvet,app.kubernetes.io/component=operator'
-      runbook: docs/runbooks.md#gpuoperatorabsent
+      runbook: docs/guides/runbooks.md#gpuoperatorabsent
   - alert: GpuOperatorNoLeader
     expr: |-
       group by (cluster) (present_over_time(gpuvet_build_info[1h] offset 5m))
@@ -451,7 +451,7 @@ groups:
     annotations:
       summary: No replica of the gpuvet operator leads, so verdicts and taints are frozen
       description: 'For its pods, run: kubectl get pods -A -l app.kubernetes.io/name=gpuvet,app.kubernetes.io/component=operator'
-      runbook: docs/runbooks.md#gpuoperatornoleader
+      runbook: docs/guides/runbooks.md#gpuoperatornoleader
   - alert: GpuOperatorStuck
     expr: |-
       1 * group by (cluster) (
@@ -472,4 +472,4 @@ groups:
       summary: The gpuvet operator's leader {{ if eq $value 1.0 }}cannot read from the API server{{ else if eq $value
         2.0 }}keeps failing to update nodes{{ else }}has many of its requests refused{{ end }}
       description: 'For its pods, run: kubectl get pods -A -l app.kubernetes.io/name=gpuvet,app.kubernetes.io/component=operator'
-      runbook: docs/runbooks.md#gpuoperatorstuck
+      runbook: docs/guides/runbooks.md#gpuoperatorstuck

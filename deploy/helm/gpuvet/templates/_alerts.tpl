@@ -143,6 +143,6 @@ Prometheus restores the waits of alerts and not our record of them, so both are 
     {{- with .values.runbookUrl }}
     runbook_url: {{ printf "%s#%s" . (lower $a.alert) | toJson }}
     {{- else }}
-    runbook: docs/runbooks.md#{{ lower $a.alert }}
+    runbook: docs/guides/runbooks.md#{{ lower $a.alert }}
     {{- end }}
 {{- end -}}

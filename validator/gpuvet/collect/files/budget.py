@@ -1,4 +1,4 @@
-"""The limits of one reading, and its progress. docs/inspect.md states them."""
+"""The limits of one reading, and its progress. docs/guides/inspect.md states them."""
 
 import os
 import time
