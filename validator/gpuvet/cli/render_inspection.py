@@ -9,7 +9,7 @@ from gpuvet.model.report import Report, Severity
 from gpuvet.model.text import plain, some
 from gpuvet.nvidia.gpus import BRAND_NAMES
 from gpuvet.nvidia.libraries import from_any_linux
-from gpuvet.rules.program.gpus import describe
+from gpuvet.rules.cards import describe
 
 _MOST_FILES, _MOST_LINKS = 6, 24
 

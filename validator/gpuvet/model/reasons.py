@@ -69,6 +69,7 @@ class Entry:
     verdict: Verdict = Verdict.FAILED
     severity_note: str = ""  # when it counts for less than `verdict`
     confirm: tuple[str, str] | None = None  # a command, and what it shows if this is the cause
+    in_a_log: tuple[str, str] | None = None  # the meaning and fix, where another program has run into it
     traits: Trait = Trait.NONE
 
     @property
@@ -505,6 +506,10 @@ class Reason(StrEnum):
         "Read the last lines of its output.",
         confirm=("gpuvet check", "passes in the same place"),
         traits=Trait.UNEXPLAINED,
+        in_a_log=(
+            "The program itself may be at fault, as when it forks after starting CUDA.",
+            "Start workers with spawn and not fork, or start CUDA only after forking.",
+        ),
     )
     GPUS_NOT_ADVERTISED = Entry(
         "GpusNotAdvertised",
@@ -649,7 +654,7 @@ class Reason(StrEnum):
         "GpuBusy",
         Layer.NO_VERDICT,
         Blame.UNKNOWN,
-        "Other work holds the GPU, or its compute mode keeps this process out.",
+        "A GPU is in use, so no kernel was run on it.",
         "Run again when the GPU is idle; the operator does so by itself. `gpuvet check --include-busy` tests"
         " it anyway.",
         verdict=Verdict.UNKNOWN,
@@ -659,6 +664,10 @@ class Reason(StrEnum):
             "shows another process, or an exclusive or prohibited mode",
         ),
         traits=Trait.NO_GPU_TO_TEST,
+        in_a_log=(
+            "Other work holds the GPU, or its compute mode keeps this process out.",
+            "Wait for the other work or stop it, or share the GPU with `nvidia-smi -c DEFAULT`.",
+        ),
     )
     NOT_ALL_GPUS_TESTED = Entry(
         "NotAllGpusTested",

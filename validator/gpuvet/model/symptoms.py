@@ -24,7 +24,8 @@ class Symptom:
     fix: str | None = None  # for the first cause
     weight: Weight = Weight.FIRM
     code: int | None = None  # CUDA's
-    gpu: str | None = None  # the index or PCI address that the line gives
+    gpu_index: int | None = None
+    pci_address: str | None = None
     line: str = ""
 
 

@@ -157,11 +157,6 @@ def cards_like(name: str) -> list[Card]:
     return [card for known, card in CARDS.items() if key and shortened.fullmatch(known)]
 
 
-def card_named(name: str) -> Card | None:
-    cards = cards_like(name)
-    return cards[0] if len(cards) == 1 else None
-
-
 def card_printed_as(name: str) -> Card:
     """Return as much as a name in a log tells. nvidia-smi cuts long names short, and ends them with dots."""
     key = _key(name)
@@ -169,7 +164,7 @@ def card_printed_as(name: str) -> Card:
     if not cards and key and name.endswith("..."):
         cards = [card for known, card in CARDS.items() if known.startswith(key)]
     capabilities, brands = {card.compute_capability for card in cards}, {card.brands for card in cards}
-    if re.search(r"GeF|^(NVIDIA )?[GR]TX ?\d{1,2}[1-9]0\b", name, re.IGNORECASE):
+    if not cards and re.search(r"GeF|^(NVIDIA )?[GR]TX ?\d{1,2}[1-9]0\b", name, re.IGNORECASE):
         brands = {GEFORCE}
     capability = capabilities.pop() if len(capabilities) == 1 else None
     return Card(name, capability, brands.pop() if len(brands) == 1 else ())

@@ -13,3 +13,7 @@ INIT_FIX = (
     "Drain and power-cycle the machine. If it stays, check the card's power and seating and the firmware's "
     "Above 4G Decoding, and then replace the card."
 )
+
+
+def flavor_fix(needed: str | None) -> str:
+    return f"Replace NVIDIA's kernel module with the {needed} one, and reboot."

@@ -1,5 +1,6 @@
 """The Xid and SXid errors that the driver logs, and what each asks of the operator of a machine."""
 
+import re
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -89,3 +90,8 @@ XID_REASONS = {
     XidKind.MEMORY: Reason.ECC_UNCORRECTABLE,
     XidKind.RESET: Reason.GPU_RESET_REQUIRED,
 }
+
+
+def xid_address(found: re.Match[str]) -> str:
+    """Return the PCI address in a match of XID, as sysfs spells it."""
+    return f"{found[1][-10:].lower()}.0"

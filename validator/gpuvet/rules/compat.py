@@ -1,12 +1,14 @@
 """Whether this machine runs programs built with a given CUDA version, and by what means."""
 
-from gpuvet.model.facts import Candidate, CompatNote, Facts, LibraryKind
+from gpuvet.model.facts import Candidate, CompatNote, Facts
 from gpuvet.model.reasons import Reason
 from gpuvet.model.requirements import CudaSupport
 from gpuvet.model.text import some
-from gpuvet.model.versions import branch, cuda_version, numbers, order
-from gpuvet.nvidia.gpus import BRANDS_WITHOUT_FORWARD_COMPAT, Architecture, architecture_of_capability
+from gpuvet.model.versions import branch, numbers, order
 from gpuvet.nvidia.releases import FAMILIES
+from gpuvet.rules.cuda import Driver, dropped_problems
+from gpuvet.rules.machines import machine_of
+from gpuvet.rules.shadowing import is_older_than, takes_compat
 
 
 def note_objections(note: CompatNote, facts: Facts) -> list[str]:
@@ -20,15 +22,11 @@ def note_objections(note: CompatNote, facts: Facts) -> list[str]:
     return objections
 
 
-def is_older_than_driver(library: Candidate, facts: Facts) -> bool:
-    return () < order(library.version) < order(facts.driver_version)
-
-
 def describe_fit(library: Candidate, facts: Facts) -> str | None:
     """Say whether a compat library can work here. Its note lists branches, and so misses a newer release."""
     if not (library.note and facts.driver_version):
         return None
-    if is_older_than_driver(library, facts):
+    if is_older_than(library, facts.driver_version):
         return "it is older than the driver, so it cannot work here"
     objections = note_objections(library.note, facts)
     return "by its own note it " + (
@@ -36,26 +34,9 @@ def describe_fit(library: Candidate, facts: Facts) -> str | None:
     )
 
 
-def dropped_architecture(cuda: str, capability: str | None) -> Architecture | None:
-    """Return a GPU's architecture if this CUDA version no longer has code for it."""
-    old = architecture_of_capability(capability)
-    return old if old and old.last_cuda and order(cuda)[:1] > (old.last_cuda,) else None
-
-
-def dropped_gpus(wanted: str, facts: Facts) -> str | None:
-    """Name the GPUs for which this CUDA version can no longer build."""
-    for gpu in facts.gpus:
-        if old := dropped_architecture(wanted, gpu.compute_capability):
-            major = order(wanted)[0]
-            return (
-                f"CUDA {major} cannot build for {gpu.name} ({old.name}); the last that can is {old.last_cuda}"
-            )
-    return None
-
-
 def without_forward_compat(facts: Facts) -> list[str]:
     """Name the models whose brand has no forward compatibility."""
-    return sorted({gpu.name or "" for gpu in facts.gpus if gpu.brand in BRANDS_WITHOUT_FORWARD_COMPAT})
+    return sorted({card.name or "" for card in machine_of(facts).cards if takes_compat(card) is False})
 
 
 def cuda_support(wanted: str, facts: Facts) -> tuple[CudaSupport, str, Reason] | None:
@@ -64,15 +45,14 @@ def cuda_support(wanted: str, facts: Facts) -> tuple[CudaSupport, str, Reason] |
     if need is None or have is None or driver is None:
         return None
     unmet, offers = Reason.REQUIREMENT_NOT_MET, f"driver {driver} supports CUDA {facts.cuda_version}"
-    if dropped := dropped_gpus(wanted, facts):
-        return CudaSupport.NONE, dropped, unmet
-    if have >= need:
-        return CudaSupport.NATIVE, offers, unmet
+    machine = machine_of(facts)
+    if dropped := next(dropped_problems("A program", wanted, machine.cards), None):
+        return CudaSupport.NONE, dropped.text.removesuffix("."), unmet
+    support = Driver(driver, facts.cuda_version).support(wanted)
+    if support in (CudaSupport.NATIVE, CudaSupport.MINOR_VERSION):
+        return support, offers, unmet
     family = FAMILIES.get(need[0])
-    floor = numbers(family.minor_floor or "") if family else ()
-    if have[0] == need[0] and floor is not None and order(driver) >= floor:
-        return CudaSupport.MINOR_VERSION, offers, unmet
-    if loaded := working_compat(facts):
+    if loaded := machine.compat_cuda:
         if order(loaded) >= need[:1]:
             return CudaSupport.FORWARD, f"{offers}, and a compat library for CUDA {loaded} works here", unmet
     elif models := without_forward_compat(facts):
@@ -100,16 +80,6 @@ def cuda_support(wanted: str, facts: Facts) -> tuple[CudaSupport, str, Reason] |
         f"{offers}, so workloads must bring a compat library that lists its branch",
         unmet,
     )
-
-
-def working_compat(facts: Facts) -> str | None:
-    library = facts.loaded(LibraryKind.COMPAT)
-    return cuda_version(library.cuda_level) if library and library.cuda_level and facts.cuda_starts else None
-
-
-def usable_cuda(facts: Facts) -> str | None:
-    """Return the CUDA version that programs started from here get."""
-    return working_compat(facts) or facts.cuda_version
 
 
 def _libraries(facts: Facts) -> tuple[Candidate, ...]:

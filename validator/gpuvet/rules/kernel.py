@@ -4,14 +4,16 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from gpuvet.model.facts import Access, Facts, Kernel, PciGpu
+from gpuvet.model.machine import Machine, Origin
 from gpuvet.model.reasons import Reason
 from gpuvet.model.report import Check, Finding, Severity, finding
 from gpuvet.model.text import some
-from gpuvet.model.versions import branch
 from gpuvet.nvidia.gpus import architecture_of_device
 from gpuvet.nvidia.kernel_messages import SIGNATURE_REFUSED, UNTRUSTED_SIGNATURE, init_failure_of
-from gpuvet.nvidia.remedies import INIT_FIX
+from gpuvet.nvidia.remedies import INIT_FIX, flavor_fix
+from gpuvet.rules.cuda import unsupported_gpu_problems
 from gpuvet.rules.kernel_log import logged_refusal
+from gpuvet.rules.machines import card_on_bus
 from gpuvet.rules.mig import MAY_LACK_INSTANCES, left_out_by_cdi, may_lack_instances
 from gpuvet.rules.naming import listed, name_pci_gpu
 
@@ -62,17 +64,15 @@ def _why_unusable(gpu: PciGpu, facts: Facts, kernel: Kernel) -> tuple[Reason, st
     nouveau_alone = "nouveau" in (kernel.modules or ()) and not kernel.module_loaded
     if gpu.driver == "nouveau" or (gpu.driver is None and nouveau_alone):
         return Reason.NOUVEAU_LOADED, "nouveau holds it.", None
-    architecture, version = architecture_of_device(gpu.device_id), _installed_version(facts)
-    if architecture:
-        name, last, only = architecture.name, architecture.last_branch, architecture.only_flavor
-        if last and version and (branch(version) or 0) > last:
-            fix = f"Install a driver of the {last} branch, and keep it from being upgraded."
-            return Reason.GPU_UNSUPPORTED_BY_DRIVER, f"Driver {version} no longer supports {name} GPUs.", fix
-        if kernel.module_flavor not in (None, only):
-            fix = f"Replace NVIDIA's {kernel.module_flavor} kernel module with the {only} one, and reboot."
-            return Reason.WRONG_MODULE_FLAVOR, f"{name} GPUs need the {only} kernel module.", fix
+    machine = Machine(Origin.HERE, _installed_version(facts), cards=(card_on_bus(gpu),))
+    if dropped := next(unsupported_gpu_problems(machine), None):
+        return dropped.reason, dropped.text, dropped.step
+    kind = architecture_of_device(gpu.device_id)
+    if kind and kernel.module_flavor not in (None, kind.only_flavor):
+        what = f"{kind.name} GPUs need the {kind.only_flavor} kernel module."
+        return Reason.WRONG_MODULE_FLAVOR, what, flavor_fix(kind.only_flavor)
     if refusal := logged_refusal(facts, gpu):
-        return refusal[0], f'The kernel log says: "{refusal[1]}"', None
+        return refusal
     # The line may be old, so it counts only for a GPU that NVML has looked for and not found.
     if facts.nvml and facts.nvml.gpus is not None and (line := facts.logged(init_failure_of(gpu.address))):
         return Reason.GPU_LOST, f'It failed to initialise. The kernel log says: "{line}"', INIT_FIX

@@ -9,7 +9,7 @@ from gpuvet.model.report import Check, Finding, Severity, finding
 from gpuvet.model.text import some
 from gpuvet.nvidia.kernel_messages import ABOUT_ONE_GPU, FELL_OFF, NEEDS_OPEN
 from gpuvet.nvidia.remedies import SXID_FIX
-from gpuvet.nvidia.xids import ASKS_FOR_A_RESET, SXID, XID, XID_REASONS, XIDS, Xid, XidKind
+from gpuvet.nvidia.xids import ASKS_FOR_A_RESET, SXID, XID, XID_REASONS, XIDS, Xid, XidKind, xid_address
 from gpuvet.rules.compute import is_faulty
 from gpuvet.rules.gpus import why_down
 from gpuvet.rules.naming import for_these, listed, name_address
@@ -20,8 +20,8 @@ def _lines(facts: Facts) -> tuple[str, ...]:
     return (facts.kernel and facts.kernel.log) or ()
 
 
-def logged_refusal(facts: Facts, gpu: PciGpu) -> tuple[Reason, str] | None:
-    """Return why the driver said that it would not use this GPU."""
+def logged_refusal(facts: Facts, gpu: PciGpu) -> tuple[Reason, str, str | None] | None:
+    """Return the reason for which the driver said that it would not use this GPU, its words, and a fix."""
     # A GPU that the driver holds now was refused, if at all, by an earlier one.
     is_open = facts.kernel is not None and facts.kernel.module_flavor == "open"
     possible = ABOUT_ONE_GPU if gpu.driver is None else [FELL_OFF] if is_open else [FELL_OFF, NEEDS_OPEN]
@@ -32,7 +32,8 @@ def logged_refusal(facts: Facts, gpu: PciGpu) -> tuple[Reason, str] | None:
         words = line.replace("NVRM: ", "")
         for pattern in possible:
             if about_it and "Xid" not in line and re.search(pattern, words):
-                return ABOUT_ONE_GPU[pattern], words
+                reason, fix = ABOUT_ONE_GPU[pattern]
+                return reason, f'The kernel log says: "{words}"', fix
     return None
 
 
@@ -41,7 +42,7 @@ def xid_findings(facts: Facts) -> Iterator[Finding]:
     groups: dict[tuple[Reason, Severity], dict[tuple[str, str], str]] = {}
     for line in _lines(facts):
         if found := re.search(XID, line, re.IGNORECASE):
-            address, number = f"{found[1][-10:].lower()}.0", int(found[2])
+            address, number = xid_address(found), int(found[2])
             xid = XIDS.get(number)
             if xid and xid.kind is XidKind.VARIES and re.search(ASKS_FOR_A_RESET, line, re.IGNORECASE):
                 xid = xid._replace(kind=XidKind.RESET)

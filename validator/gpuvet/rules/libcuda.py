@@ -1,7 +1,6 @@
 """Does the right libcuda load? If it does and CUDA still will not start, `startup` finds the cause."""
 
 from collections.abc import Iterator
-from pathlib import PurePosixPath
 from typing import Any
 
 from gpuvet.model.facts import CallError, Candidate, Facts, Libcuda, Library, LibraryKind
@@ -11,9 +10,12 @@ from gpuvet.model.text import some
 from gpuvet.model.versions import order
 from gpuvet.nvidia.codes import Cuda
 from gpuvet.nvidia.errors import describe_error
-from gpuvet.rules.compat import is_older_than_driver, note_objections
+from gpuvet.rules.compat import note_objections
+from gpuvet.rules.fixes import combined_fix
+from gpuvet.rules.machines import machine_of
 from gpuvet.rules.mig import nothing_to_test
 from gpuvet.rules.probe_failures import probe_failure_finding
+from gpuvet.rules.shadowing import compat_problem, evidence_of, is_older_than, stub_problem
 from gpuvet.rules.startup import missing_libcuda, startup_failure
 
 _WRONG_VERSION = (Cuda.SYSTEM_DRIVER_MISMATCH, Cuda.COMPAT_NOT_SUPPORTED)
@@ -25,10 +27,10 @@ def libcuda_findings(facts: Facts, explained: bool) -> Iterator[Finding]:
         return
     runtime, link, error = libcuda.runtime, libcuda.link, libcuda.init.error
     if runtime.file and runtime.kind is LibraryKind.STUB:
-        yield _stub(runtime, runtime.file, "Every CUDA call fails", Severity.ERROR)
+        yield _stub(runtime, runtime.file)
         return
     if link.file and link.kind is LibraryKind.STUB:
-        yield _stub(link, link.file, "CUDA fails in programs that open that name", Severity.WARNING)
+        yield _stub(link, link.file)
     # The rules below read an empty list of files or device nodes as their absence.
     unlisted = libcuda.failure or (facts.access.failure if facts.access else None)
     if failure := libcuda.init.failure or runtime.failure or unlisted:
@@ -51,36 +53,17 @@ def libcuda_findings(facts: Facts, explained: bool) -> Iterator[Finding]:
 
 
 def _evidence(library: Library, file: Candidate) -> dict[str, Any]:
-    return {
-        "name": library.name,
-        "path": file.real_path,
-        "kind": library.kind,
-        "libcudaVersion": file.version,
-        "foundThrough": file.found_through,
-    }
+    return {"name": library.name, "path": file.real_path, "kind": library.kind} | evidence_of(file)
 
 
-def off_the_path(file: Candidate) -> str:
-    """Say how to stop the loader from picking this file."""
-    folder, through = PurePosixPath(file.path).parent, file.found_through or ""
-    if "preload" in through.lower():
-        return f"Remove {file.path} from {through}"
-    if through == "LD_LIBRARY_PATH":
-        return f"Take {folder} out of LD_LIBRARY_PATH"
-    # A folder such as /usr/lib must stay on the path, so there the file itself has to go.
-    if through.endswith(".conf") and any(word in folder.name for word in ("compat", "stubs")):
-        return f"Take {folder} out of {through} and run `ldconfig`"
-    return f"Remove {file.path} and run `ldconfig`"
-
-
-def _stub(library: Library, file: Candidate, effect: str, severity: Severity) -> Finding:
+def _stub(library: Library, file: Candidate) -> Finding:
+    problem = stub_problem(library.name, file)
     return finding(
         Check.LIBCUDA,
-        Reason.STUB_LIBCUDA,
-        f"{library.name} resolves to {file.real_path}, the toolkit's link-time stub and not the driver. "
-        f'{effect}, with error 34 or "Unknown error -1".',
-        fix=f"{off_the_path(file)}. The stub is for linking only.",
-        severity=severity,
+        problem.reason,
+        problem.text,
+        fix=problem.step,
+        severity=Severity.ERROR if problem.fatal else Severity.WARNING,
         cudaError=library.version_result,
         **_evidence(library, file),
     )
@@ -97,22 +80,14 @@ def _broken(libcuda: Libcuda) -> Finding:
 
 
 def _compat(facts: Facts, library: Library, file: Candidate, error: CallError) -> Finding:
-    driver = facts.driver_version
-    situation = (
-        f"{library.name} resolves to {file.real_path}, a forward-compatibility library, "
-        f"over kernel driver {driver}."
-    )
-    older = is_older_than_driver(file, facts)
-    upgrade = "." if older else f", or upgrade the driver to {file.version or 'the version of that library'}."
+    driver, older = facts.driver_version, is_older_than(file, facts.driver_version)
     models = sorted({gpu.name for gpu in facts.gpus if gpu.name})
     if error.code == Cuda.COMPAT_NOT_SUPPORTED:
-        reason = Reason.FORWARD_COMPAT_UNSUPPORTED
         who = (
             models[0] if len(models) == 1 else f"One of these GPUs ({some(models)})" if models else "This GPU"
         )
         cause = f"{who} does not support forward compatibility"
     else:
-        reason = Reason.COMPAT_LIBCUDA_MISMATCH
         cause = "That library does not support this driver"
         if older:
             cause = "That library is older than the driver"
@@ -121,12 +96,14 @@ def _compat(facts: Facts, library: Library, file: Candidate, error: CallError) -
     on_path = facts.libcuda.candidates if facts.libcuda else ()
     note = next((c.note for c in on_path if c.real_path == file.real_path), None)
     objections = note_objections(note, facts) if note and not older else []
+    why = f"{cause}: {describe_error(error)}."
+    why += f" By its own note, {' and '.join(objections)}." if objections else ""
+    problem = compat_problem(error.code, file, driver, why)
     return finding(
         Check.LIBCUDA,
-        reason,
-        f"{situation} {cause}: {describe_error(error)}."
-        + (f" By its own note, {' and '.join(objections)}." if objections else ""),
-        fix=off_the_path(file) + upgrade,
+        problem.reason,
+        problem.text,
+        fix=combined_fix([problem], machine_of(facts)),
         cudaError=error.code,
         driverVersion=driver,
         models=models,

@@ -58,7 +58,7 @@ def _gpus_concerned(symptom: Symptom, reason: Reason, facts: Facts) -> tuple[Gpu
     if not reason.has(Trait.ONE_GPU):
         return ()
     cards = (facts.kernel or Kernel()).nvml_order
-    index = int(symptom.gpu) if symptom.gpu and symptom.gpu.isdecimal() else None
+    index = symptom.gpu_index
     silent = _off_the_bus(facts)
     if index is None:
         return silent or ((name_pci_gpu(cards[0], 0),) if len(cards) == 1 else ())

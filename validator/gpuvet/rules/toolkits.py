@@ -1,17 +1,20 @@
 """Would what is built here run here? The machine passes either way."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from gpuvet.model.facts import Facts
 from gpuvet.model.reasons import Reason
 from gpuvet.model.report import Check, Finding, Severity, finding
-from gpuvet.model.requirements import CudaSupport
-from gpuvet.model.versions import numbers
-from gpuvet.rules.compat import cuda_support, dropped_gpus, usable_cuda
+from gpuvet.model.versions import order
+from gpuvet.rules.cuda import cuda_problems
+from gpuvet.rules.fixes import combined_fix
+from gpuvet.rules.machines import machine_of
 
 
 def toolkit_findings(facts: Facts) -> Iterator[Finding]:
-    tools, runs = facts.build_tools, usable_cuda(facts)
+    tools, machine = facts.build_tools, machine_of(facts)
+    runs = machine.compat_cuda or machine.cuda_version
     if tools is None or runs is None:
         return
     if tools.cuda_home_exists is False:
@@ -25,17 +28,11 @@ def toolkit_findings(facts: Facts) -> Iterator[Finding]:
     builds = toolkit.version if toolkit else None
     if toolkit is None or builds is None:
         return
-    need, have = numbers(builds) or (0,), numbers(runs) or (0,)
-    support = cuda_support(builds, facts)
-    lead = f"nvcc in {toolkit.path} is CUDA {builds}"
-    if dropped := dropped_gpus(builds, facts):
-        reason, severity, text = Reason.NO_KERNEL_IMAGE, Severity.WARNING, f"{lead}. {dropped}."
-    elif need <= have:
-        return
-    elif need[0] > have[0] or (support and support[0] in (CudaSupport.FORWARD, CudaSupport.NONE)):
-        reason, severity = Reason.DRIVER_TOO_OLD, Severity.WARNING
-        text = f"{lead}, and this driver runs CUDA {runs} at most. What it builds will not start here."
-    else:
-        reason, severity = Reason.PTX_TOO_NEW, Severity.INFO
-        text = f"{lead}, and this driver is for CUDA {runs}. What it builds runs, unless it has only PTX."
-    yield finding(Check.TOOLKIT, reason, text, severity=severity, toolkit=toolkit, cudaVersion=runs)
+    name = f"What nvcc in {toolkit.path} builds"
+    evidence: dict[str, Any] = {"toolkit": toolkit, "cudaVersion": runs}
+    if problems := cuda_problems(name, builds, machine):
+        first, fix = problems[0], combined_fix(problems, machine)
+        yield finding(Check.TOOLKIT, first.reason, first.text, fix=fix, severity=Severity.WARNING, **evidence)
+    elif order(builds) > order(runs):
+        text = f"{name} is of CUDA {builds}, and the driver is for {runs}. It runs, unless it has only PTX."
+        yield finding(Check.TOOLKIT, Reason.PTX_TOO_NEW, text, severity=Severity.INFO, **evidence)

@@ -57,7 +57,7 @@ def test_what_another_machine_would_not_cure_is_said_of_both_ways_out(app, tmp_p
     write(tmp_path, {"stubs/libcuda.so.1": stub_libcuda()})
     program = app(needed=["libcuda.so.1", CUBLAS_13, "libgone.so"], runpath="$ORIGIN/stubs")
     ways, both = fix(inspect(program, "--driver", "550")).split(" Either way: ")
-    assert ways.endswith(f"Or use a machine with driver 580 or newer, and install {CUBLAS_13}.")
+    assert ways.endswith(f"Or upgrade the driver to 580 or newer, and install {CUBLAS_13}.")
     assert both.startswith(f"Take {tmp_path}/stubs out of")
     assert "Install libgone.so," in both
 

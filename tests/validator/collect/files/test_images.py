@@ -287,7 +287,7 @@ def test_an_unmet_nvidia_require_fails_an_image_unless_disabled(tmp_path):
     report = inspect(image(tmp_path / "a", BASE, Env=env), "--driver", "550")
     assert (outcome(report), needs(report)["require"]) == ("RequirementNotMet", env[:1])
     assert "nvidia/cuda base image" in fix(report)
-    assert "driver 580 or newer" in fix(report)
+    assert "driver to 580 or newer" in fix(report)
     assert "NVIDIA_REQUIRE_CUDA" in needs(inspect(tmp_path / "a", "--driver", "535"))["unknown"][0]
     disabled = image(tmp_path / "b", BASE, Env=[*env, "NVIDIA_DISABLE_REQUIRE=true"])
     assert outcome(inspect(disabled, "--driver", "550")) == ""

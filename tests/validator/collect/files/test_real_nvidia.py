@@ -44,9 +44,7 @@ def test_cuda_13_on_driver_550_gives_both_ways_out(build):
         "13.0",
         "580",
     )
-    assert re.fullmatch(
-        r"Rebuild with CUDA 12\.4 .* Or use a machine with driver 580 or newer\.", fix(report)
-    )
+    assert re.fullmatch(r"Rebuild with CUDA 12\.4 .* Or upgrade the driver to 580 or newer\.", fix(report))
 
 
 ONLY_90A = "-gencode arch=compute_90a,code=[sm_90a,compute_90a]"

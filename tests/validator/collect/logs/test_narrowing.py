@@ -40,7 +40,7 @@ LABELS = "\n".join(
     [
         ("", "520 for any CUDA 11 image"),
         ("image: nvidia/cuda:11.4.2-base-ubuntu20.04", "470 or newer"),
-        ("/usr/local/cuda/compat/libcuda.so.470.57.02", "470.57.02 or newer"),
+        ("/usr/local/cuda/compat/libcuda.so.470.57.02", "470.57.02."),
     ],
 )
 def test_error_804_on_geforce_names_a_driver_to_move_to(more, driver):
@@ -55,7 +55,7 @@ def test_error_804_on_geforce_names_a_driver_to_move_to(more, driver):
 def test_nvidia_smi_shows_the_cuda_of_a_compat_library():
     report = report_on(ERROR_804 + smi(cuda="11.4"))
     assert report.facts.cuda_version == "11.0"
-    assert "470 or newer, for CUDA 11.4" in report.findings[0].fix
+    assert "upgrade the driver to 470 or newer" in report.findings[0].fix
 
 
 @pytest.mark.parametrize(
@@ -124,10 +124,8 @@ def test_other_facts_change_the_first_cause(error, facts, first):
 def test_a_driver_too_old_is_given_a_version_to_move_to():
     found = report_on(ERROR_35 + smi("Tesla T4", "550.144.03", "12.4") + "torch 2.9.0+cu130").findings[0]
     assert found.reason == "DriverTooOld"
-    assert (
-        found.fix
-        == "Upgrade the driver to 580 or newer for CUDA 13.0, or use a build for CUDA 12.4 or older."
-    )
+    assert found.fix.startswith("Install a build made with CUDA 12.4 ")
+    assert found.fix.endswith(" Or upgrade the driver to 580 or newer.")
 
 
 def test_a_variable_that_selects_a_gpu_is_not_blamed():

@@ -22,8 +22,8 @@ from gpuvet.model.machine import Machine, Origin
 from gpuvet.model.programs import Kind, Program
 from gpuvet.model.report import Report
 from gpuvet.model.text import plain
+from gpuvet.rules.machines import machine_of
 from gpuvet.rules.program import judge
-from gpuvet.rules.program.machines import machine_of
 from gpuvet.rules.program.roles import FileRoles, assign_roles
 
 __all__ = [

@@ -19,7 +19,7 @@ from gpuvet.collect.files.unpacked import MemoryTree
 from gpuvet.model.codec import DecodeError, decode
 from gpuvet.model.programs import Kind, Program
 from gpuvet.model.text import some
-from gpuvet.rules.program.machines import cpu_named
+from gpuvet.rules.machines import cpu_named
 
 LARGEST_JSON = 4 << 20  # what registries accept as a manifest
 MOST_LAYERS, _DEEPEST_INDEX = 512, 4

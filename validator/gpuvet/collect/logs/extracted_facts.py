@@ -14,7 +14,7 @@ from gpuvet.nvidia.messages.driver import GRAVE_XID
 from gpuvet.nvidia.messages.patterns import X_Y, LogPattern
 from gpuvet.nvidia.xids import XID
 from gpuvet.rules.identity import identified
-from gpuvet.rules.logs.narrowing import version_in_name
+from gpuvet.rules.logs.problems import version_in_name
 
 # The values of each named group, in order of appearance.
 Found = dict[str, dict[str, None]]
@@ -58,12 +58,17 @@ _GPUS = (
         *_MAKES,
     ),
     _fact(
-        r"(?P<model>(?:NVIDIA )?(?:GeForce (?:[GR]TX? |MX)?|\b[GR]TX )\d{3,4}(?<!000)(?<!500)\b(?: Ti\b)?)",
+        r"(?P<model>(?:NVIDIA )?(?:GeForce (?:[GR]TX? |MX)?|\b[GR]TX )\d{3,4}"
+        r"(?<!000)(?<!500)(?<!880)\b(?: Ti\b)?)",
         "geforce",
         "RTX",
         "GTX",
     ),
-    _fact(r"(?P<model>\b(?:NVIDIA|Tesla) (?-i:G?[ABHKLMPTV]\d{1,3}[GS]?\b)(?:-[\w-]{1,20})?)", *_MAKES),
+    _fact(
+        r"(?P<model>\b(?:(?:Quadro )?«RTX» (?:PRO |A)?\d[05]00\b(?: Ada)?|RTX 5880 Ada|«Quadro» P\d000"
+        r"|(?:GTX )?«Titan» (?:Xp|X \(?Pascal\)?|[XV]|RTX)\b|«DGX Spark»))"
+    ),
+    _fact(r"(?P<model>\b(?:NVIDIA|Tesla) (?-i:G?[ABHKLMPTV]\d{1,4}[GS]?\b)(?:-[\w-]{1,20})?)", *_MAKES),
     _fact(
         rf"(?:«compute capability»|«cuda capability»(?: Major/Minor version number)?):? "
         rf"(?P<capability>{X_Y})",
@@ -186,6 +191,6 @@ def _libcuda(loaded: str | None, version: str | None, paths: tuple[str, ...]) ->
     folder = PurePosixPath(path).parent
     beside = (p for p in (path, *paths) if PurePosixPath(p).parent == folder)
     real = next(filter(version_in_name, beside), path)
-    file = Candidate(path, real, "the text", version_in_name(real) or version)
+    file = Candidate(path, real, None, version_in_name(real) or version)
     result = Cuda.STUB_LIBRARY if "stubs" in folder.parts else None
     return Libcuda(Library("libcuda.so.1", file, version_result=result), Library("libcuda.so"))

@@ -78,7 +78,8 @@ def _gpu_does_not_open(found: re.Match[str]) -> Symptom | None:
     if not (down := handle_error(_nvml_code(found))):
         return _nvml_fails(found)
     reason, what, fix = down
-    return Symptom((reason,), f"NVIDIA's runtime cannot open a GPU: {what}.", fix, gpu=found["gpu_index"])
+    index = int(found["gpu_index"]) if found["gpu_index"] else None
+    return Symptom((reason,), f"NVIDIA's runtime cannot open a GPU: {what}.", fix, gpu_index=index)
 
 
 PATTERNS = (

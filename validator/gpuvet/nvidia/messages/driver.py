@@ -9,7 +9,7 @@ from gpuvet.nvidia.causes import GPU_REFUSED, NO_MODULE, NO_NVML
 from gpuvet.nvidia.kernel_messages import ABOUT_ONE_GPU, HMM_FAILED, SIGNATURE_REFUSED
 from gpuvet.nvidia.messages.patterns import LogPattern, failure
 from gpuvet.nvidia.remedies import HMM_FIX, SXID_FIX
-from gpuvet.nvidia.xids import ASKS_FOR_A_RESET, XID, XID_REASONS, XIDS, XidKind
+from gpuvet.nvidia.xids import ASKS_FOR_A_RESET, XID, XID_REASONS, XIDS, XidKind, xid_address
 
 _OPENING = r"\W{1,3}(?:O_\w+\W{1,3}){0,3}(?:= -1 E\w+ \()?"  # between a path and its error, in strace too
 GRAVE_XID = rf"…(?:{ASKS_FOR_A_RESET})"
@@ -22,7 +22,8 @@ def _xid(found: re.Match[str]) -> Symptom | None:
     xid = XIDS.get(number)
     if xid is None or xid.kind not in XID_REASONS:
         return None
-    return Symptom((XID_REASONS[xid.kind],), f"Xid {number}: {xid.meaning}.")
+    address = xid_address(found) if found.lastindex == 2 else None
+    return Symptom((XID_REASONS[xid.kind],), f"Xid {number}: {xid.meaning}.", pci_address=address)
 
 
 def _grave_xid(found: re.Match[str]) -> Symptom | None:
@@ -35,13 +36,13 @@ def _grave_xid(found: re.Match[str]) -> Symptom | None:
 
 _KERNEL = (
     *(
-        failure(pattern, reason, keys=_KERNEL_KEYS)
-        for pattern, reason in ABOUT_ONE_GPU.items()
+        failure(pattern, reason, fix=fix, keys=_KERNEL_KEYS)
+        for pattern, (reason, fix) in ABOUT_ONE_GPU.items()
         if reason is not R.GPU_UNSUPPORTED_BY_DRIVER
     ),
     *(
-        failure(rf"(?:NVRM|NVIDIA GPU|supported through)…(?:{pattern})", reason, keys=_KERNEL_KEYS)
-        for pattern, reason in ABOUT_ONE_GPU.items()
+        failure(rf"(?:NVRM|NVIDIA GPU|supported through)…(?:{pattern})", reason, fix=fix, keys=_KERNEL_KEYS)
+        for pattern, (reason, fix) in ABOUT_ONE_GPU.items()
         if reason is R.GPU_UNSUPPORTED_BY_DRIVER
     ),
     LogPattern(XID, _xid, ("NVRM", "Xid PCI")),

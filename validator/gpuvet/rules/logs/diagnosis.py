@@ -15,6 +15,7 @@ from gpuvet.rules.kernel_log import xid_findings
 from gpuvet.rules.labels import has_version_labels, label_findings
 from gpuvet.rules.logs.narrowing import arguments_for, ruled_out
 from gpuvet.rules.logs.remedies import meaning, remedy
+from gpuvet.rules.naming import GpuName, for_these
 
 _MOST_FINDINGS = 8
 _WORKS_HERE = Symptom(
@@ -99,6 +100,9 @@ def _settle(measured: Sequence[Finding], symptoms: Sequence[Symptom]) -> tuple[l
 
 def _narrowed(symptom: Symptom, pros: dict[R, str], out: set[R], live: Facts | None) -> _Case:
     causes = symptom.causes
+    # No build of the program's CUDA can run on this GPU, whatever else keeps it from starting.
+    if R.NO_KERNEL_IMAGE in pros and R.DRIVER_TOO_OLD in causes:
+        causes = tuple(dict.fromkeys((R.NO_KERNEL_IMAGE, *causes)))
     # A line that decides stands against the text's other facts, and yields only to a measurement.
     if len(causes) > 1 or (live and live.cuda_starts and causes[0].has(Trait.STOPS_CUDA)):
         left = tuple(reason for reason in causes if reason not in out)
@@ -123,6 +127,7 @@ def _findings(case: _Case, known: LogFacts, pros: dict[R, str]) -> Iterator[Find
     for place, reason in enumerate(case.causes):
         own = reason is symptom.causes[0]
         fix = (own and symptom.fix) or remedy(reason, known)
+        fix = for_these(fix, [GpuName(pci_address=symptom.pci_address)])
         command, shows = (several and reason.entry.confirm) or (None, None)
         if place:
             parts = [f"Possible cause {place + 1} of {len(case.causes)}: {meaning(reason)}"]

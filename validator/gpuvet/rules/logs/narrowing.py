@@ -1,8 +1,6 @@
 """What speaks for and against each cause, from the rest of a text and from what was measured."""
 
-import re
 from collections.abc import Iterator
-from pathlib import PurePosixPath
 
 from gpuvet.model.facts import Access, Facts, LibraryKind
 from gpuvet.model.reasons import Layer, Trait
@@ -10,14 +8,13 @@ from gpuvet.model.reasons import Reason as R
 from gpuvet.model.requirements import CudaSupport
 from gpuvet.model.symptoms import LogFacts
 from gpuvet.model.text import some
-from gpuvet.model.versions import DRIVER_VERSION, branch, order
 from gpuvet.nvidia.causes import NO_LIBCUDA, NO_MODULE
 from gpuvet.nvidia.gpus import (
     BRANDS_WITHOUT_FORWARD_COMPAT,
-    architecture_of_capability,
-    architecture_of_device,
 )
-from gpuvet.rules.compat import cuda_support, dropped_gpus, without_forward_compat
+from gpuvet.rules.compat import without_forward_compat
+from gpuvet.rules.cuda import Driver
+from gpuvet.rules.logs.problems import is_newer, libcuda_in, off_path_folder, version_problems
 from gpuvet.rules.startup import lacks_compute
 from gpuvet.rules.targets import hides_every_gpu
 
@@ -33,33 +30,6 @@ _HINTS = {
     "exclusive": (R.GPU_BUSY, "The GPU is in an exclusive or prohibited mode."),
     "forked": (R.COMMAND_FAILED, "The error comes from a forked worker."),
 }
-
-
-def folder_named(word: str, known: LogFacts) -> str | None:
-    """Return a libcuda, or else a folder of LD_LIBRARY_PATH, that lies in stubs/ or compat/."""
-    files = (path for path in known.libcuda_paths if word in PurePosixPath(path).parts)
-    folders = (path for path in known.library_path or () if word in PurePosixPath(path).parts)
-    return next(files, None) or next(folders, None)
-
-
-def compat_library(known: LogFacts) -> tuple[str | None, str | None]:
-    """Return the compat libcuda that was loaded, or else one that is named, and its version."""
-    loaded = known.facts.loaded(LibraryKind.COMPAT)
-    if loaded and loaded.file and loaded.file.version:
-        return loaded.file.real_path, loaded.file.version
-    named = {path: version_in_name(path) for path in known.libcuda_paths if "/compat/" in path}
-    return next(((path, version) for path, version in named.items() if version), (None, None))
-
-
-def version_in_name(path: str) -> str | None:
-    version = path.rpartition("libcuda.so.")[2]
-    return version if re.fullmatch(DRIVER_VERSION, version) else None
-
-
-def is_newer(version: str | None, than: str | None) -> bool:
-    """Programs drop or pad parts of a version, so only those that both have are compared."""
-    ours, theirs = order(version), order(than)
-    return ours[: len(theirs)] > theirs[: len(ours)] if theirs else bool(ours)
 
 
 def arguments_for(known: LogFacts) -> dict[R, str]:
@@ -88,23 +58,21 @@ def ruled_out(known: LogFacts, live: Facts | None) -> set[R]:
         out |= set(NO_LIBCUDA[1:])
     if facts.access and (asked := facts.access.driver_capabilities) and not lacks_compute(asked):
         out.add(R.COMPUTE_NOT_INJECTED)
-    if _support(known) in (CudaSupport.NATIVE, CudaSupport.MINOR_VERSION):
+    support = known.program_cuda and Driver(facts.driver_version, facts.cuda_version).support(
+        known.program_cuda
+    )
+    if support in (CudaSupport.NATIVE, CudaSupport.MINOR_VERSION):
         out.add(R.DRIVER_TOO_OLD)
     return out
 
 
-def _support(known: LogFacts) -> CudaSupport | None:
-    support = cuda_support(known.program_cuda, known.facts) if known.program_cuda else None
-    return support[0] if support else None
-
-
 def _libcuda(known: LogFacts) -> Iterator[tuple[R, str]]:
     facts, driver = known.facts, known.facts.driver_version
-    if stub := folder_named("stubs", known):
-        yield R.STUB_LIBCUDA, f"The text names {stub}."
-    (compat, version), host = compat_library(known), facts.host_libcuda_version
-    if version and is_newer(driver, version):
-        yield R.COMPAT_LIBCUDA_MISMATCH, f"{compat} is older than driver {driver}."
+    if stub := libcuda_in("stubs", known):
+        yield R.STUB_LIBCUDA, f"The text names {stub.path}."
+    compat, host = libcuda_in("compat", known), facts.host_libcuda_version
+    if compat and compat.version and is_newer(driver, compat.version):
+        yield R.COMPAT_LIBCUDA_MISMATCH, f"{compat.real_path} is older than driver {driver}."
     elif host and driver and (is_newer(host, driver) or is_newer(driver, host)):
         yield R.DRIVER_LIBRARY_MISMATCH, f"The kernel module is {driver}, but libcuda is {host}."
     elif models := without_forward_compat(facts):
@@ -114,33 +82,11 @@ def _libcuda(known: LogFacts) -> Iterator[tuple[R, str]]:
         yield R.LIBCUDA_OFF_LOADER_PATH, f"The driver is in {off_path}, which LD_LIBRARY_PATH does not name."
 
 
-def off_path_folder(known: LogFacts) -> str | None:
-    """Return a folder of the driver that the loader does not search by itself, as on GKE."""
-    for folder in (PurePosixPath(path).parent for path in known.libcuda_paths):
-        unusual = {"nvidia", "opengl-driver"} & set(folder.parts) and not {"stubs", "compat"} & set(
-            folder.parts
-        )
-        if unusual and str(folder) not in (known.library_path or ()):
-            return str(folder)
-    return None
-
-
 def _versions(known: LogFacts) -> Iterator[tuple[R, str]]:
-    facts, wanted = known.facts, known.program_cuda
-    offered = facts.cuda_version
-    need, have = order(wanted), order(offered)
-    if wanted and (dropped := dropped_gpus(wanted, facts)):
-        yield R.NO_KERNEL_IMAGE, f"{dropped}."
-    if need and have and need > have:
-        driver = f"driver {facts.driver_version}" if facts.driver_version else "the driver"
-        gap = f"The program is for CUDA {wanted}, and {driver} supports CUDA {offered}."
-        yield R.PTX_TOO_NEW, gap
-        if need[0] > have[0] or _support(known) is not CudaSupport.MINOR_VERSION:
-            yield R.DRIVER_TOO_OLD, gap
-    kinds = [architecture_of_capability(gpu.compute_capability) for gpu in facts.gpus]
-    for kind in {*kinds, *(architecture_of_device(gpu.device_id) for gpu in facts.gpus_on_bus)}:
-        if kind and kind.last_branch and (branch(facts.driver_version or "") or 0) > kind.last_branch:
-            yield R.GPU_UNSUPPORTED_BY_DRIVER, f"{kind.name} GPUs need branch {kind.last_branch} or older."
+    yield from ((problem.reason, problem.text) for problem in version_problems(known))
+    wanted, offered = known.program_cuda, known.facts.cuda_version
+    if offered and is_newer(wanted, offered):
+        yield R.PTX_TOO_NEW, f"The program is for CUDA {wanted}, and the driver supports CUDA {offered}."
 
 
 def _access(known: LogFacts) -> Iterator[tuple[R, str]]:

@@ -1,75 +1,81 @@
-"""The fix for a cause found in a log, made exact where the text gives versions and paths."""
+"""The fix for a cause found in a log. With enough facts, it is the one that a machine or a file would get."""
 
-from pathlib import PurePosixPath
+from dataclasses import replace
 
-from gpuvet.model.facts import Candidate, Kernel
-from gpuvet.model.reasons import Reason as R
+from gpuvet.model.facts import Kernel
+from gpuvet.model.reasons import Reason, Trait
 from gpuvet.model.symptoms import LogFacts
 from gpuvet.model.versions import branch
+from gpuvet.nvidia.codes import Cuda
+from gpuvet.nvidia.libraries import LIBCUDA
 from gpuvet.nvidia.releases import BRANCHES, FAMILIES, branch_for_cuda
 from gpuvet.rules.fabric import fabric_manager_fix
-from gpuvet.rules.libcuda import off_the_path
-from gpuvet.rules.logs.narrowing import compat_library, folder_named, is_newer, off_path_folder
+from gpuvet.rules.fixes import Build, combined_fix
+from gpuvet.rules.logs.problems import is_newer, libcuda_in, machine_in, off_path_folder, version_problems
+from gpuvet.rules.problem import Problem
+from gpuvet.rules.shadowing import compat_problem, stub_problem
 
-# The catalogue words these for a check of a node.
-_IN_A_LOG = {
-    R.GPU_BUSY: (
-        R.GPU_BUSY.entry.meaning,
-        "Wait for the other work or stop it, or share the GPU with `nvidia-smi -c DEFAULT`.",
-    ),
-    R.COMMAND_FAILED: (
-        "The program itself may be at fault, as when it forks after starting CUDA.",
-        "Start workers with spawn and not fork, or start CUDA only after forking.",
-    ),
+_COMPAT_ERRORS = {
+    Reason.FORWARD_COMPAT_UNSUPPORTED: Cuda.COMPAT_NOT_SUPPORTED,
+    Reason.COMPAT_LIBCUDA_MISMATCH: Cuda.SYSTEM_DRIVER_MISMATCH,
 }
 
 
-def meaning(reason: R) -> str:
-    return _IN_A_LOG[reason][0] if reason in _IN_A_LOG else reason.entry.meaning
+def meaning(reason: Reason) -> str:
+    return (reason.entry.in_a_log or (reason.entry.meaning,))[0]
 
 
-def remedy(reason: R, known: LogFacts) -> str:
-    usual = _IN_A_LOG[reason][1] if reason in _IN_A_LOG else reason.entry.fix
-    wanted, offered = known.program_cuda, known.facts.cuda_version
-    if reason is R.FORWARD_COMPAT_UNSUPPORTED and (target := _driver_without_compat(known)):
-        return f"{_take_off('compat', known) or 'Take the compat folder off the loader path'}, or {target}."
-    if reason is R.COMPAT_LIBCUDA_MISMATCH and (step := _take_off("compat", known)):
-        return f"{step}, so that the driver's own libcuda loads."
-    if reason is R.STUB_LIBCUDA and (step := _take_off("stubs", known)):
-        return f"{step}. The stub is for linking only."
-    if reason is R.LIBCUDA_OFF_LOADER_PATH and (folder := off_path_folder(known)):
+def remedy(reason: Reason, known: LogFacts) -> str:
+    if problems := _problems(reason, known):
+        build = Build(published="wheel" in known.seen, image="image" in known.seen)
+        return combined_fix(problems, machine_in(known), build)
+    if reason is Reason.LIBCUDA_OFF_LOADER_PATH and (folder := off_path_folder(known)):
         return f"Add {folder} to LD_LIBRARY_PATH."
-    if reason is R.FABRIC_NOT_READY:
+    if reason is Reason.FABRIC_NOT_READY:
         return fabric_manager_fix(known.facts, Kernel())  # a log shows only a part of the bus
-    if reason in (R.DRIVER_TOO_OLD, R.PTX_TOO_NEW, R.REQUIREMENT_NOT_MET):
-        older = f"use a build for CUDA {offered or 'of the version that nvidia-smi shows,'} or older"
-        if wanted and is_newer(wanted, offered) and (needed := branch_for_cuda(wanted)):
-            return f"Upgrade the driver to {needed} or newer for CUDA {wanted}, or {older}."
-        if offered and reason is not R.REQUIREMENT_NOT_MET:
-            return f"Upgrade the driver, or {older}."
-    return usual
+    return reason.entry.in_a_log[1] if reason.entry.in_a_log else reason.entry.fix
 
 
-def _take_off(word: str, known: LogFacts) -> str | None:
-    folder = next((path for path in known.library_path or () if word in PurePosixPath(path).parts), None)
-    if folder:
-        file = f"{folder}/libcuda.so.1"
-        return off_the_path(Candidate(file, file, "LD_LIBRARY_PATH"))
-    path = folder_named(word, known)
-    return path and f"Take {PurePosixPath(path).parent} out of LD_LIBRARY_PATH and /etc/ld.so.conf.d"
+def _problems(reason: Reason, known: LogFacts) -> list[Problem]:
+    if reason is Reason.STUB_LIBCUDA and (stub := libcuda_in("stubs", known)):
+        return [stub_problem(LIBCUDA, stub)]
+    if reason in _COMPAT_ERRORS:
+        return _compat(reason, known)
+    certain = list(version_problems(known))
+    if any(problem.reason is reason for problem in certain):
+        return certain
+    wanted, offered = known.program_cuda, known.facts.cuda_version
+    needed = branch_for_cuda(wanted) if wanted and is_newer(wanted, offered) else None
+    if reason is Reason.NO_KERNEL_IMAGE:
+        has_gpu = any(card.compute_capability for card in machine_in(known).cards)
+        return [Problem(reason, "")] if has_gpu else []
+    if reason.has(Trait.CUDA_BUILD) and (needed or (offered and reason is not Reason.REQUIREMENT_NOT_MET)):
+        newer = (
+            Problem(reason, "", driver=str(needed))
+            if needed
+            else Problem(reason, "", machine="a newer driver")
+        )
+        return [newer]
+    return []
 
 
-def _driver_without_compat(known: LogFacts) -> str | None:
-    """Say which driver makes the compat library needless."""
+def _compat(reason: Reason, known: LogFacts) -> list[Problem]:
+    file = libcuda_in("compat", known)
+    problem = Problem(reason, "", step="Take the compat folder off the loader path.")
+    if file:
+        problem = compat_problem(_COMPAT_ERRORS[reason], file, known.facts.driver_version, "")
+    if reason is Reason.FORWARD_COMPAT_UNSUPPORTED and not problem.machine:
+        problem = _with_the_driver_that_needs_none(problem, known)
+    return [problem] if file or problem.driver or problem.machine else []
+
+
+def _with_the_driver_that_needs_none(problem: Problem, known: LogFacts) -> Problem:
     facts = known.facts
-    if is_newer(version := compat_library(known)[1], facts.driver_version):
-        return f"upgrade the driver to {version} or newer"
     for cuda in (known.program_cuda, known.shown_cuda):
         if cuda and is_newer(cuda, facts.cuda_version) and (target := branch_for_cuda(cuda)):
-            return f"upgrade the driver to {target} or newer, for CUDA {cuda}"
-    if not (own := branch(facts.driver_version or "")):
-        return None
+            return replace(problem, driver=str(target))
     # The image's CUDA is not known, so name the last branch of each major version.
+    own = branch(facts.driver_version or "")
     last = {row.cuda.partition(".")[0]: number for number, row in sorted(BRANCHES.items())}
-    steps = [f"{last[str(m)]} for any CUDA {m} image" for m in FAMILIES if last[str(m)] > own]
-    return f"upgrade the driver to {', or to '.join(steps[:2])}" if steps else None
+    steps = [f"{last[str(m)]} for any CUDA {m} image" for m in FAMILIES if own and last[str(m)] > own]
+    return replace(problem, machine=f"driver {', or '.join(steps[:2])}") if steps else problem

@@ -12,13 +12,13 @@ from gpuvet.model.reasons import Reason, Verdict
 from gpuvet.model.report import Check, Finding, Report, Severity, finding, root_cause_first
 from gpuvet.model.text import some
 from gpuvet.nvidia.libraries import cuda_of, stem
+from gpuvet.rules.cuda import Driver, dropped_problems, too_old_problems, unsupported_gpu_problems
+from gpuvet.rules.fixes import Build, combined_fix
+from gpuvet.rules.problem import Problem
 from gpuvet.rules.program import whole
-from gpuvet.rules.program.driver import Driver, runtime_problem
-from gpuvet.rules.program.fix import combined_fix
-from gpuvet.rules.program.kernels import dropped_problems, kernel_problems
+from gpuvet.rules.program.kernels import kernel_problems
 from gpuvet.rules.program.libcuda import libcuda_outcome
 from gpuvet.rules.program.loading import cpu_problem, library_problems, runs_on_cpu, version_problems
-from gpuvet.rules.program.problem import Problem
 from gpuvet.rules.program.roles import FileRoles, is_cudart, is_framework, is_nvidias, runtime_of, uses_cuda
 from gpuvet.rules.program.summary import needs_of, unknowns
 
@@ -49,7 +49,7 @@ def _judge_one(roles: FileRoles, machine: Machine) -> tuple[Needs, list[Finding]
     )
     files = _Files(roles, machine, libcuda.driver)
     gate, open_gates = whole.gate_problems(program, machine)
-    general = (*libcuda.problems, *gate, *whole.gpu_problems(machine if cuda else Machine(machine.origin)))
+    general = (*libcuda.problems, *gate, *(unsupported_gpu_problems(machine) if cuda else ()))
     weighed = files.wrong_cpu() or [*(_weigh(problem) for problem in general), *files.problems()]
     if machine.origin is Origin.NOWHERE:
         weighed = [(Severity.WARNING if s is Severity.ERROR else s, problem) for s, problem in weighed]
@@ -87,11 +87,12 @@ class _Files:
         return version_problems(self._roles.name_of(part), part, self._program, self._machine)
 
     def _runtime(self, part: Part) -> Iterable[Problem]:
-        return filter(None, [runtime_problem(self._roles.name_of(part), part, self._driver)])
+        need = runtime_of(part.binary)
+        return too_old_problems(self._roles.name_of(part), need[0], self._driver, need[1]) if need else ()
 
     def _kernels(self, part: Part) -> Iterable[Problem]:
         name, cards = self._roles.name_of(part), self._machine.cards
-        if is_nvidias(part):
+        if is_nvidias(part):  # its libraries have code for every GPU that their CUDA still supports
             runtime = runtime_of(part.binary)
             return dropped_problems(name, runtime[0], cards) if runtime else ()
         return kernel_problems(name, part, cards, self._driver) if part.binary.kernels else ()
@@ -127,8 +128,8 @@ class _Files:
             yield from (_weigh(problem, decides=decides) for problem in problems[part.path])
 
     def _leads(self) -> Iterator[Weighed]:
-        """Sift the alternatives through one rule after another. A rule that none passes fails the input."""
-        sieves: tuple[tuple[Callable[[Part], Iterable[Problem]], Callable[[Part], object]], ...] = (
+        """Put the alternatives to one rule after another. A rule that none passes fails the input."""
+        rules: tuple[tuple[Callable[[Part], Iterable[Problem]], Callable[[Part], object]], ...] = (
             (self._versions, lambda part: True),
             (
                 self._runtime,
@@ -141,7 +142,7 @@ class _Files:
             (self._libraries, lambda part: True),
         )
         left = self._native(self._roles.leads)
-        for rule, concerns in sieves:
+        for rule, concerns in rules:
             problems = {part.path: list(rule(part)) for part in left if concerns(part)}
             out = {path for path, own in problems.items() if any(problem.fatal for problem in own)}
             decides = len(out) == len(problems)
@@ -177,10 +178,21 @@ def _findings(
             and machine.origin is not Origin.NOWHERE
         ):
             text += " This matters only if such a file is used."
-        fix = combined_fix(errors if worst is Severity.ERROR else alike, roles, machine, driver)
+        fix = combined_fix(errors if worst is Severity.ERROR else alike, machine, _build(roles), driver)
         evidence: dict[str, Any] = {
             "input": roles.program.name,
             "path": first.path,
             "files": paths[:20],
         } | first.evidence
         yield finding(Check.PROGRAM, reason, text, fix=fix, severity=worst, **evidence)
+
+
+def _build(roles: FileRoles) -> Build:
+    program = roles.program
+    return Build(
+        published=roles.framework or program.kind is Kind.WHEEL,
+        image=program.kind is Kind.IMAGE,
+        uses_cuda=any(uses_cuda(part.binary) for part in roles.deciding),
+        self_contained=program.self_contained,
+        own_glibc=program.own_glibc,
+    )

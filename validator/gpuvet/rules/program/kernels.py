@@ -9,10 +9,9 @@ from gpuvet.model.text import some
 from gpuvet.model.versions import order
 from gpuvet.nvidia.gpus import TEGRA
 from gpuvet.nvidia.releases import branch_for_ptx
-from gpuvet.rules.compat import dropped_architecture
-from gpuvet.rules.program.driver import Driver
-from gpuvet.rules.program.gpus import arch_of, describe
-from gpuvet.rules.program.problem import Problem
+from gpuvet.rules.cards import arch_of, describe
+from gpuvet.rules.cuda import Driver
+from gpuvet.rules.problem import Problem
 
 
 def targets(codes: Iterable[Code]) -> tuple[str, ...]:
@@ -98,17 +97,3 @@ def _problem(
         machine=None if needs else f"a driver that compiles PTX {isa}",
         evidence={"cudaError": 222, "ptxVersion": isa} | evidence,
     )
-
-
-def dropped_problems(name: str, cuda: str, cards: Sequence[Card]) -> Iterator[Problem]:
-    """For NVIDIA's own libraries, which have code for every GPU that their CUDA version still supports."""
-    for card in cards:
-        if old := dropped_architecture(cuda, card.compute_capability):
-            yield Problem(
-                Reason.NO_KERNEL_IMAGE,
-                f"{name} is of CUDA {cuda}, which has no code for {describe(card)}. "
-                f"The last for {old.name} is CUDA {old.last_cuda}.",
-                name,
-                machine=f"a GPU newer than {old.name}",
-                evidence={"gpu": card.compute_capability, "cudaRuntime": cuda},
-            )

@@ -8,7 +8,7 @@ from gpuvet.model.reasons import Reason
 from gpuvet.model.text import some
 from gpuvet.model.versions import newest_symbol_version, order
 from gpuvet.nvidia.libraries import NVML, from_any_linux, from_toolkit
-from gpuvet.rules.program.problem import Problem
+from gpuvet.rules.problem import Problem
 
 _TOOLCHAIN = ("GLIBC_", "GLIBCXX_", "CXXABI_", "GCC_")
 _NOT_FOUND = {

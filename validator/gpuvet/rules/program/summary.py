@@ -9,8 +9,8 @@ from gpuvet.model.text import plain, some
 from gpuvet.model.versions import newest, order
 from gpuvet.nvidia.libraries import from_driver
 from gpuvet.nvidia.releases import branch_for_ptx, lowest_driver
-from gpuvet.rules.program.driver import Driver
-from gpuvet.rules.program.gpus import arch_of
+from gpuvet.rules.cards import arch_of
+from gpuvet.rules.cuda import Driver
 from gpuvet.rules.program.kernels import targets
 from gpuvet.rules.program.loading import needed_version
 from gpuvet.rules.program.roles import FileRoles, is_cudart, is_nvidias, runtime_of, uses_cuda

@@ -8,12 +8,12 @@ from gpuvet.model.reasons import Reason
 from gpuvet.model.report import Check, Finding, Severity, finding
 from gpuvet.model.requirements import CudaSupport
 from gpuvet.model.text import plain
-from gpuvet.model.versions import branch, newest
+from gpuvet.model.versions import newest
 from gpuvet.nvidia.libraries import from_toolkit
 from gpuvet.nvidia.releases import branch_for_cuda
-from gpuvet.rules.program.driver import Driver
-from gpuvet.rules.program.gpus import describe, first_branch, last_branch
-from gpuvet.rules.program.problem import Problem
+from gpuvet.rules.cards import describe
+from gpuvet.rules.cuda import Driver
+from gpuvet.rules.problem import Problem
 from gpuvet.rules.program.require import holds, required_cuda
 from gpuvet.rules.program.roles import FileRoles, is_framework, runtime_of
 
@@ -53,22 +53,6 @@ def _unmet(name: str, expression: str, machine: Machine, image: bool) -> Problem
         machine=None if number else f"what {name} asks for",
         evidence={"variable": name},
     )
-
-
-def gpu_problems(machine: Machine) -> Iterator[Problem]:
-    """A driver that is typed in, or not yet rolled out, need not drive the GPU at all."""
-    number = branch(machine.driver_version or "")
-    if number is None:
-        return
-    for card in machine.cards:
-        first, last = first_branch([card]), last_branch([card])
-        text = f"Driver {machine.driver_version} does not support {describe(card)}"
-        if last and number > last:
-            step = f"Keep the driver at branch {last} or older."
-            yield Problem(Reason.GPU_UNSUPPORTED_BY_DRIVER, f"{text}: its last branch is {last}.", step=step)
-        elif first and number < first and machine.origin is not Origin.HERE:
-            step = f"Upgrade the driver to branch {first_branch(machine.cards)} or newer."
-            yield Problem(Reason.GPU_UNSUPPORTED_BY_DRIVER, f"{text}, which came after it.", step=step)
 
 
 def doubts(roles: FileRoles, machine: Machine, *, cuda: bool) -> Iterator[Finding]:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from gpuvet.model.machine import Card
 from gpuvet.model.versions import newest, order
-from gpuvet.nvidia.gpus import FIRST_CUDA, TEGRA, architecture_of_capability
+from gpuvet.nvidia.gpus import ARCHITECTURES, FIRST_CUDA, TEGRA, architecture_of_capability
 from gpuvet.nvidia.releases import branch_for_cuda
 
 
@@ -17,7 +17,7 @@ def arch_of(card: Card) -> int | None:
 
 def describe(card: Card) -> str:
     arch = arch_of(card)
-    if card.name and arch:
+    if card.name and arch and card.name not in (kind.name for kind in ARCHITECTURES):
         return f"{card.name} (sm_{arch})"
     return card.name or (f"sm_{arch}" if arch else "the GPU")
 

@@ -1,10 +1,12 @@
-"""The machine that a report describes."""
+"""The driver and the kinds of GPU that facts describe, whether they were measured or found in a log."""
 
-from gpuvet.model.facts import Facts
+from dataclasses import replace
+
+from gpuvet.model.facts import Facts, LibraryKind, PciGpu
 from gpuvet.model.machine import Card, Machine, Origin
-from gpuvet.nvidia.gpus import card_named
+from gpuvet.model.versions import cuda_version
+from gpuvet.nvidia.gpus import architecture_of_device, card_printed_as
 from gpuvet.nvidia.releases import branch_cuda
-from gpuvet.rules.compat import working_compat
 from gpuvet.rules.targets import is_selected
 
 _CPUS = {"amd64": "x86_64", "arm64": "aarch64", "386": "i386", "i686": "i386"}
@@ -23,8 +25,8 @@ def machine_of(facts: Facts, *, driver: str | None = None, cpu: str | None = Non
     gpus = [gpu for gpu in facts.gpus if is_selected(gpu, facts)]
     cards = [Card(g.name, g.compute_capability, () if g.brand is None else (g.brand,)) for g in gpus]
     for model in () if gpus else facts.models or ():  # a shortened report has only these
-        known = card_named(model.name)
-        cards.append(Card(model.name, model.compute_capability, known.brands if known else ()))
+        known = card_printed_as(model.name)
+        cards.append(replace(known, compute_capability=model.compute_capability or known.compute_capability))
     loaded = facts.libcuda.runtime.file if facts.libcuda and facts.cuda_starts else None
     return Machine(
         Origin.REPORT,
@@ -32,6 +34,17 @@ def machine_of(facts: Facts, *, driver: str | None = None, cpu: str | None = Non
         cuda_version=branch_cuda(driver) if driver else facts.cuda_version,
         cards=tuple(dict.fromkeys(cards)),
         cpu=cpu and cpu_named(cpu),
-        compat_cuda=None if driver else working_compat(facts),
+        compat_cuda=None if driver else _working_compat(facts),
         working_libcuda=loaded.real_path if loaded and not driver else None,
     )
+
+
+def card_on_bus(gpu: PciGpu) -> Card:
+    """Without a driver, a GPU's PCI ID tells only its architecture, and only where that has a limit."""
+    architecture = architecture_of_device(gpu.device_id)
+    return Card(architecture.name, next(iter(architecture.capabilities), None)) if architecture else Card()
+
+
+def _working_compat(facts: Facts) -> str | None:
+    library = facts.loaded(LibraryKind.COMPAT)
+    return cuda_version(library.cuda_level) if library and library.cuda_level and facts.cuda_starts else None

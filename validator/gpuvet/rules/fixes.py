@@ -1,20 +1,19 @@
-"""One fix for all that is wrong, so that curing one thing does not uncover the next."""
+"""One fix for all that keeps a program from running, so that curing one thing does not uncover the next."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from gpuvet.model.machine import Machine
-from gpuvet.model.programs import Kind
 from gpuvet.model.reasons import Reason, Trait
 from gpuvet.model.requirements import CudaSupport
 from gpuvet.model.text import some
 from gpuvet.model.versions import branch, newest, order
 from gpuvet.nvidia.libraries import cuda_of, from_toolkit
 from gpuvet.nvidia.releases import BRANCHES, WITHOUT_TOOLKIT
-from gpuvet.rules.program.driver import Driver
-from gpuvet.rules.program.gpus import arch_of, first_branch, first_cuda, last_branch, last_cuda
-from gpuvet.rules.program.problem import Problem
-from gpuvet.rules.program.roles import FileRoles, uses_cuda
+from gpuvet.rules.cards import arch_of, first_branch, first_cuda, last_branch, last_cuda
+from gpuvet.rules.cuda import Driver
+from gpuvet.rules.problem import Problem
 
 # The glibc of common base images, as `ldd --version` gives it there.
 _BASE_IMAGES = {
@@ -29,30 +28,47 @@ _BASE_IMAGES = {
 _TOOLKITS = [row.cuda for row in BRANCHES.values() if row.cuda not in WITHOUT_TOOLKIT]
 
 
-def combined_fix(problems: Sequence[Problem], roles: FileRoles, machine: Machine, driver: Driver) -> str:
-    """The way out on this machine, then that on another, then what both of them need."""
+@dataclass(frozen=True)
+class Build:
+    """What is known of the program, for advice on getting another build of it."""
+
+    published: bool = False  # users install it, and do not compile it
+    image: bool = False
+    uses_cuda: bool = True
+    self_contained: bool = False  # it brings a glibc of its own
+    own_glibc: str | None = None
+
+
+def combined_fix(
+    problems: Sequence[Problem], machine: Machine, build: Build | None = None, driver: Driver | None = None
+) -> str:
+    """The way out on this machine as it is, then that on a changed one, then what both of them need."""
+    build, driver = build or Build(), driver or Driver(machine.driver_version, machine.cuda_version)
     if any(problem.reason is Reason.GPU_UNSUPPORTED_BY_DRIVER for problem in problems):
         # The driver has to change anyway, so the rest is mended for the one to come.
         machine = _with_a_fitting_driver(machine)
         driver = Driver(machine.driver_version)
         problems = [problem for problem in problems if not _cured_by(driver, problem)]
     reasons = {problem.reason for problem in problems if not problem.step}
-    build = _another_build(reasons, roles, machine)
     missing = dict.fromkeys(name for problem in problems for name in problem.evidence.get("libraries", ()))
     # A build with another toolkit links that toolkit's libraries.
     replaced = [name for name in missing if _needs_another_cuda(reasons) and from_toolkit(name)]
     here = [
-        *filter(None, [build]),
+        *filter(None, [_another_build(reasons, build, machine)]),
         *_instead_of(replaced, driver),
         *_steps(filter(_of_the_machine, problems)),
     ]
     anywhere = _steps(problem for problem in problems if not _of_the_machine(problem))
     anywhere += _install([name for name in missing if name not in replaced])
-    wanted = _another_machine(problems, roles, machine)
+    wanted = _another_machine(problems, build, machine)
     if wanted is None:
         return " ".join((*here, *anywhere))
-    there = f"{'Or use' if here else 'Use'} {wanted}{f', and install {some(replaced)}' if replaced else ''}."
-    return " ".join((*here, there, *(["Either way:", *anywhere] if anywhere else [])))
+    there = f"{wanted}{f', and install {some(replaced)}' if replaced else ''}."
+    if len(here) == 1 and not reasons:  # a single step, so both ways fit in one sentence
+        ways = [f"{here[0].removesuffix('.')}, or {there}"]
+    else:
+        ways = [*here, f"Or {there}"] if here else [there[0].upper() + there[1:]]
+    return " ".join((*ways, *(["Either way:", *anywhere] if anywhere else [])))
 
 
 def _with_a_fitting_driver(machine: Machine) -> Machine:
@@ -120,35 +136,34 @@ def _needs_another_cuda(reasons: set[Reason]) -> bool:
     return any(reason.has(Trait.CUDA_BUILD) for reason in reasons)
 
 
-def _another_build(reasons: set[Reason], roles: FileRoles, machine: Machine) -> str | None:
+def _another_build(reasons: set[Reason], build: Build, machine: Machine) -> str | None:
     how = []
     # A build for another CPU has to suit the driver and the GPUs too.
-    ported = Reason.WRONG_ARCHITECTURE in reasons and any(uses_cuda(part.binary) for part in roles.deciding)
+    ported = Reason.WRONG_ARCHITECTURE in reasons and build.uses_cuda
     if _needs_another_cuda(reasons) or (ported and (machine.driver_version or machine.cards)):
         how.append(f"with {_toolkit(machine)}")
         if archs := sorted(set(filter(None, map(arch_of, machine.cards)))):
             flags = " ".join(f"-gencode arch=compute_{arch},code=sm_{arch}" for arch in archs)
             how.append(f"for {' and '.join(f'sm_{arch}' for arch in archs)} (`{flags}`)")
-        if roles.program.kind is Kind.IMAGE:
+        if build.image:
             how.append("on an nvidia/cuda base image of that version")
     if Reason.WRONG_ARCHITECTURE in reasons:
         how.append(f"for {machine.cpu}")
-    glibc = roles.program.own_glibc if roles.program.self_contained else machine.glibc
+    glibc = build.own_glibc if build.self_contained else machine.glibc
     if Reason.GLIBC_TOO_OLD in reasons:
         base = next((name for v, name in reversed(_BASE_IMAGES.items()) if order(v) <= order(glibc)), None)
         older = f"glibc {glibc} or older and its compiler" if glibc else "an older glibc and compiler"
         how.append(f"on a base with {older}{f', such as {base}' if base else ''}")
-    published = roles.framework or roles.program.kind is Kind.WHEEL
-    return f"{'Install a build made' if published else 'Rebuild'} {', '.join(how)}." if how else None
+    return f"{'Install a build made' if build.published else 'Rebuild'} {', '.join(how)}." if how else None
 
 
-def _another_machine(problems: Sequence[Problem], roles: FileRoles, machine: Machine) -> str | None:
+def _another_machine(problems: Sequence[Problem], build: Build, machine: Machine) -> str | None:
     def worst(reason: Reason) -> str | None:
         wants = (problem.machine for problem in problems if problem.reason is reason and problem.machine)
         return max(wants, key=lambda want: max(map(order, want.split())), default=None)
 
     wants = {reason: want for reason in dict.fromkeys(p.reason for p in problems) if (want := worst(reason))}
-    base = wants.pop(Reason.GLIBC_TOO_OLD, None) if roles.program.self_contained else None
+    base = wants.pop(Reason.GLIBC_TOO_OLD, None) if build.self_contained else None
     wanted = list(dict.fromkeys(wants.values()))
     driver = newest(problem.driver for problem in problems)
     if driver and not any(want.startswith("exactly driver") for want in wanted):
@@ -156,5 +171,8 @@ def _another_machine(problems: Sequence[Problem], roles: FileRoles, machine: Mac
         last = last_branch(machine.cards)
         if last and last < order(driver)[0] and Reason.NO_KERNEL_IMAGE not in wants:
             wanted.append("a newer GPU, which that driver supports")
-    places = (wanted and f"a machine with {' and '.join(wanted)}", base and f"a base image with {base}")
-    return ", and ".join(place for place in places if place) or None
+    if len(wanted) == 1 and (only_driver := re.fullmatch(r"(?:exactly )?driver (.+)", wanted[0])):
+        change = f"upgrade the driver to {only_driver[1]}"
+    else:
+        change = f"use a machine with {' and '.join(wanted)}" if wanted else ""
+    return ", and ".join(filter(None, (change, base and f"use a base image with {base}"))) or None
