@@ -9,12 +9,14 @@ from gpuvet.model.reasons import Reason
 
 
 class Weight(IntEnum):
-    FIRM = 0
+    """How much a symptom tells, most first."""
+
+    FIRM = 0  # an error code or an exact message
     PROBE = 1  # one attempt of several, which is harmless if a later one finds the GPU
     VAGUE = 2  # says only that there is no GPU to be had
     GENERAL = 3  # the same, in words that any program might use
-    UNREAD = 4  # an error of CUDA's that nothing here knows
-    AFTERMATH = 5  # what other faults end in
+    UNREAD = 4  # a CUDA error that the table does not list
+    AFTERMATH = 5  # a consequence of some other fault, such as a segfault
 
 
 @dataclass(frozen=True)
@@ -41,4 +43,4 @@ class LogFacts:
     library_path: tuple[str, ...] | None = None
     labels: Mapping[str, str] = field(default_factory=dict)
     capacity: int | None = None
-    seen: frozenset[str] = frozenset()
+    seen: frozenset[str] = frozenset()  # the names of the groups that matched, such as "secure_boot"

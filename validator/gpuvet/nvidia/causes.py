@@ -1,4 +1,4 @@
-"""What a failure in a log can mean: its possible causes, likeliest first, and how to tell them apart."""
+"""The possible causes of each error code that a program prints, likeliest first."""
 
 from gpuvet.model.facts import CallError
 from gpuvet.model.reasons import Reason as R
@@ -47,7 +47,7 @@ _KERNEL_BUG = (
     "see which call fails, or under compute-sanitizer."
 )
 _NO_MPS = "Start nvidia-cuda-mps-control, or unset CUDA_MPS_PIPE_DIRECTORY to run without MPS."
-# Where a program's failure means more, or something else, than that of gpuvet's own kernel.
+# These codes mean something else from a user's program than from gpuvet's kernel, which `errors` covers.
 _CUDA: dict[int, Symptom] = {
     **dict.fromkeys((Cuda.OLD_STUB, Cuda.STUB_LIBRARY), Symptom((R.STUB_LIBCUDA,))),
     Cuda.OUT_OF_MEMORY: Symptom((R.OUT_OF_MEMORY,)),

@@ -1,4 +1,4 @@
-"""What a result code of CUDA or NVML means when nothing else explains it."""
+"""What a result code of CUDA or NVML means when gpuvet's own probes get it."""
 
 from gpuvet.model.facts import CallError
 from gpuvet.model.reasons import Reason
@@ -58,7 +58,7 @@ HARDWARE_ERRORS: dict[int, tuple[Reason, str, str | None]] = {
 
 
 def handle_error(code: int) -> tuple[Reason, str, str | None] | None:
-    """Say why NVML has no handle for a GPU that it counts. Many drivers give these two for a lost GPU."""
+    """Say why NVML has no handle for a GPU that it counts. Many drivers say Unknown for a lost GPU."""
     lost = code in (NvmlCode.UNKNOWN, NvmlCode.NOT_FOUND)
     return HARDWARE_ERRORS.get(NvmlCode.GPU_IS_LOST if lost else code)
 

@@ -17,10 +17,10 @@ from gpuvet.rules.toolkits import toolkit_findings
 
 
 def judge(measured: Facts) -> Report:
-    """Judge the facts. Passed needs a verified kernel on every GPU; part of the ladder gives Unknown."""
+    """Passed needs a verified kernel on every GPU; a run of only some stages gives Unknown."""
     facts = identified(measured)
     deeper = [*kernel_findings(facts), *gpu_findings(facts), *mig_findings(facts), *xid_findings(facts)]
-    # A fault further down explains a failure to start, and saying it twice would hide the cause.
+    # A fault of the kernel or a GPU explains a failure to start, and saying it twice would hide the cause.
     explained = any(found.severity is Severity.ERROR for found in deeper)
     above = (libcuda_findings(facts, explained), compute_findings(facts), requirement_findings(facts))
     findings = root_cause_first(itertools.chain(deeper, *above, toolkit_findings(facts)))

@@ -51,36 +51,20 @@ def cuda_support(wanted: str, facts: Facts) -> tuple[CudaSupport, str, Reason] |
     support = Driver(driver, facts.cuda_version).support(wanted)
     if support in (CudaSupport.NATIVE, CudaSupport.MINOR_VERSION):
         return support, offers, unmet
-    family = FAMILIES.get(need[0])
-    if loaded := machine.compat_cuda:
-        if order(loaded) >= need[:1]:
-            return CudaSupport.FORWARD, f"{offers}, and a compat library for CUDA {loaded} works here", unmet
-    elif models := without_forward_compat(facts):
-        why = (
-            f"{offers}, and {some(models)} has no forward compatibility, so a compat library gives error 804"
-        )
-        return CudaSupport.NONE, why, Reason.FORWARD_COMPAT_UNSUPPORTED
-    for library in _libraries(facts):
+    if machine.compat_cuda and order(machine.compat_cuda) >= need[:1]:
+        why = f"{offers}, and a compat library for CUDA {machine.compat_cuda} works here"
+        return CudaSupport.FORWARD, why, unmet
+    if not machine.compat_cuda and (models := without_forward_compat(facts)):
+        why = f"{some(models)} has no forward compatibility, so a compat library gives error 804"
+        return CudaSupport.NONE, f"{offers}, and {why}", Reason.FORWARD_COMPAT_UNSUPPORTED
+    for library in facts.libcuda.candidates + facts.libcuda.unused_compat if facts.libcuda else ():
         if (note := library.note) and note.cuda_version == wanted and not note_objections(note, facts):
-            return (
-                CudaSupport.FORWARD,
-                f"{offers}; {library.path} can bridge that if it is on the loader path",
-                unmet,
-            )
-    if family is None and need[0] > max(FAMILIES):
+            why = f"{offers}; {library.path} can bridge that if it is on the loader path"
+            return CudaSupport.FORWARD, why, unmet
+    if need[0] > max(FAMILIES):
         return None  # too new to forecast
-    if family and family.too_old_for_compat(branch(driver) or 0):
-        return (
-            CudaSupport.NONE,
-            f"{offers}, and CUDA {need[0]}'s compat libraries need {family.forward_floor}",
-            unmet,
-        )
-    return (
-        CudaSupport.FORWARD,
-        f"{offers}, so workloads must bring a compat library that lists its branch",
-        unmet,
-    )
-
-
-def _libraries(facts: Facts) -> tuple[Candidate, ...]:
-    return facts.libcuda.candidates + facts.libcuda.unused_compat if facts.libcuda else ()
+    if (family := FAMILIES.get(need[0])) and family.too_old_for_compat(branch(driver) or 0):
+        why = f"{offers}, and CUDA {need[0]}'s compat libraries need {family.forward_floor}"
+        return CudaSupport.NONE, why, unmet
+    why = f"{offers}, so workloads must bring a compat library that lists its branch"
+    return CudaSupport.FORWARD, why, unmet

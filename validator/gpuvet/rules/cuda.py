@@ -5,6 +5,7 @@ An answer of None means that nobody can say.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Self
 
 from gpuvet.model.machine import Card, Machine, Origin
 from gpuvet.model.reasons import Reason
@@ -23,6 +24,13 @@ class Driver:
     version: str | None = None
     cuda: str | None = None
     compat: bool = False
+
+    @classmethod
+    def of(cls, machine: Machine, *, own_libraries: bool = False) -> Self:
+        """A program with `own_libraries`, as in an image, does not get the machine's compat library."""
+        if machine.compat_cuda and not own_libraries:
+            return cls(None, machine.compat_cuda, compat=True)
+        return cls(machine.driver_version, machine.cuda_version)
 
     def __str__(self) -> str:
         name = f"{'compat libcuda' if self.compat else 'driver'} {self.version or ''}".strip()
@@ -61,10 +69,7 @@ class Driver:
 
 def cuda_problems(name: str, cuda: str, machine: Machine) -> list[Problem]:
     """Say what stands in the way of `name`, of which nothing is known but its CUDA version."""
-    driver = Driver(machine.driver_version, machine.cuda_version)
-    if machine.compat_cuda:
-        driver = Driver(None, machine.compat_cuda, compat=True)
-    return [*dropped_problems(name, cuda, machine.cards), *too_old_problems(name, cuda, driver)]
+    return [*dropped_problems(name, cuda, machine.cards), *too_old_problems(name, cuda, Driver.of(machine))]
 
 
 def too_old_problems(name: str, cuda: str, driver: Driver, how: str | None = None) -> Iterator[Problem]:

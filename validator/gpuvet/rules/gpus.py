@@ -76,7 +76,7 @@ def _problems(gpu: Gpu, facts: Facts) -> Iterator[Problem]:
 
 
 def _blind_spots(facts: Facts, nvml: Nvml) -> Iterator[Finding]:
-    """Where NVML is silent CUDA's list stands in, but it lacks lost GPUs and all MIG instances but one."""
+    """Without NVML we have only CUDA's list, which lacks lost GPUs and all MIG instances but one."""
     devices = facts.cuda_devices
     if not devices or nvml.failure:
         return

@@ -1,4 +1,4 @@
-"""What a rule has against one file, before it is known how much that file matters."""
+"""One obstacle to running a program, with the ways around it, from which `fixes` words a fix."""
 
 from dataclasses import dataclass, field
 from typing import Any

@@ -37,8 +37,8 @@ def missing_libcuda(facts: Facts, libcuda: Libcuda) -> Finding:
     no_uvm = "nvidia_uvm" in modules and "/dev/nvidia-uvm" not in access.device_nodes
     withheld = no_uvm or "/dev/dxg" in access.device_nodes  # WSL itself always has both libraries
     if facts.gpus and (lacks_compute(asked) if asked else withheld):
-        sign = f", and NVIDIA_DRIVER_CAPABILITIES is {asked!r}" if asked else ""
-        text = f"NVML works in this container, but libcuda.so.1 is absent{sign}."
+        variable = f", and NVIDIA_DRIVER_CAPABILITIES is {asked!r}" if asked else ""
+        text = f"NVML works in this container, but libcuda.so.1 is absent{variable}."
         return finding(Check.LIBCUDA, Reason.COMPUTE_NOT_INJECTED, text, access=access)
     text = f"The GPU is here, but libcuda.so.1 is not: {libcuda.runtime.load_error}."
     return finding(Check.LIBCUDA, Reason.LIBCUDA_NOT_FOUND, text, driverVersion=facts.driver_version)

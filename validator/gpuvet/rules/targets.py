@@ -22,7 +22,7 @@ def busy_detail(load: Load) -> str | None:
 def can_compute(facts: Facts) -> bool:
     """CUDA must start, and NVML must have had its chance to say which GPUs are busy.
 
-    A person's own check goes on where there simply is no NVML. A pod, which comes unasked, does not.
+    `gpuvet check` goes on without NVML, since a person asked for it. A pod must not risk a busy GPU.
     """
     nvml, access = facts.nvml, facts.access or Access()
     if nvml is None or nvml.failure or access.failure:  # the last leaves CUDA_VISIBLE_DEVICES unread

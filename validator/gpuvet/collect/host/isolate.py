@@ -173,7 +173,7 @@ def run(
 
         try:
             while True:
-                # A child that ran out of time keeps its place: it may still be stuck in the driver.
+                # A child that timed out still counts as running: it may be stuck in the driver.
                 while waiting and len(running) + expired < AT_ONCE:
                     probe = waiting.popleft()
                     probe.start(timeout)

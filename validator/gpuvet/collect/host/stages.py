@@ -47,7 +47,7 @@ class Options:
 
 
 def measure_all(options: Options) -> Facts:
-    """Measure all that can be measured here, even above a broken stage."""
+    """Measure all that can be measured here, even after a stage has failed."""
     tools = Probe(partial(read_build_tools, options.root))
     facts = _compute(libcuda_stage(Facts(), options, beside=[tools]), options)
     return replace(facts, build_tools=None if isinstance(tools.result, ProbeFailure) else tools.result)

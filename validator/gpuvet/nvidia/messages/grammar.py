@@ -1,4 +1,4 @@
-"""How programs word their trouble, whatever its subject: the parts from which general patterns are built."""
+"""Common ways to word a failure, such as "could not load", from which general patterns are built."""
 
 from collections.abc import Iterable
 
@@ -46,7 +46,7 @@ def phrase(
     until: str | None = "gpu_found",
     weight: Weight = Weight.VAGUE,
 ) -> LogPattern:
-    """A pattern that a code or a known message outranks, and that a program which goes on does not give."""
+    """A general pattern. It ranks below exact messages, and ignores lines in which the program carries on."""
     unless = f"{_GOES_ON}|{unless}"
     return failure(
         pattern, causes, note, fix=fix, weight=weight, keys=keys, unless=unless, until=until, broad=True

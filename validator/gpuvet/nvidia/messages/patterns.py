@@ -1,7 +1,8 @@
-"""A sign is a pattern in a log, with the keys by which it is looked up.
+"""One row of the table of messages: a regular expression, and the keywords that make it worth trying.
 
-In a pattern, «these marks» enclose a key: a phrase that a match has in its line. A space also matches a line
-break, `…` stands for a stretch of anything, and case is ignored. Named groups are facts; `clues` lists them.
+«Guillemets» enclose a keyword, and the pattern is tried only on lines that have one. A space also matches a
+line break, `…` stands for up to 200 characters, and case is ignored. A named group is a fact, which
+`collect/logs/extracted_facts.py` interprets.
 """
 
 import re
@@ -28,9 +29,9 @@ class LogPattern:
     meaning: Meaning | None = None  # None where it only holds facts
     more_keys: tuple[str, ...] = ()
     wraps: bool = True  # False where two unrelated lines, joined, could match
-    unless: str | None = None  # what makes its line harmless
-    until: str | None = None  # the fact that, in a later line, shows that the trouble has passed
-    broad: bool = False  # its keys are common, so it is tried only near a word of trouble
+    unless: str | None = None  # a line that also matches this is harmless
+    until: str | None = None  # a fact that cancels this symptom when a later line gives it
+    broad: bool = False  # its keywords are common, so it is tried only near a word such as "error"
 
     @property
     def keys(self) -> list[bytes]:
@@ -55,7 +56,7 @@ def failure(
     until: str | None = None,
     broad: bool = False,
 ) -> LogPattern:
-    """A sign with fixed causes. `note` and `fix` may name its groups in braces."""
+    """A pattern with fixed causes. `note` and `fix` may name its groups in braces."""
     ranked = (causes,) if isinstance(causes, Reason) else tuple(causes)
     assert len(ranked) == 1 or all(r.entry.confirm for r in ranked), "each of several causes needs a command"
 

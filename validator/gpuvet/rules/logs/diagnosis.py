@@ -1,4 +1,4 @@
-"""From a log's symptoms to ranked findings. What is certain leads, then what the other facts point to."""
+"""Ranks a log's symptoms: those with a single cause first, then those that the other facts support."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -47,12 +47,12 @@ def judge_log(known: LogFacts, live: Facts | None = None) -> Report:
     `live` is what was measured on the machine that has just printed the text. It outranks the text's facts.
     """
     symptoms = [*known.symptoms, *_not_advertised(known)]
-    asides = [replace(found, check=Check.LOG) for found in _asides(known)]
+    notes = [replace(found, check=Check.LOG) for found in _side_notes(known)]
     measured: list[Finding] = []
     if live is not None:
         report = judge(live)
         known, live = _as_measured(known, report.facts), report.facts
-        measured, symptoms = _settle(report.findings, symptoms)
+        measured, symptoms = _match_measured(report.findings, symptoms)
     pros, out = arguments_for(known), ruled_out(known, live)
     cases = sorted((_narrowed(s, pros, out, live) for s in symptoms), key=lambda case: case.rank)
     findings: dict[R, Finding] = {}
@@ -63,7 +63,7 @@ def judge_log(known: LogFacts, live: Facts | None = None) -> Report:
             for found in _findings(case, known, pros):
                 findings.setdefault(found.reason, found)
     ranked = list(findings.values())[:_MOST_FINDINGS]
-    return Report(Verdict.FAILED if ranked else Verdict.UNKNOWN, (*ranked, *asides), known.facts)
+    return Report(Verdict.FAILED if ranked else Verdict.UNKNOWN, (*ranked, *notes), known.facts)
 
 
 def _as_measured(known: LogFacts, live: Facts) -> LogFacts:
@@ -74,21 +74,23 @@ def _as_measured(known: LogFacts, live: Facts) -> LogFacts:
     return LogFacts(facts=live, program_cuda=known.program_cuda, seen=seen)
 
 
-def _is_open(symptom: Symptom) -> bool:
+def _is_ambiguous(symptom: Symptom) -> bool:
     """Whether any fault that keeps CUDA from starting could be behind it."""
     driver_answered = symptom.code in (Cuda.SYSTEM_DRIVER_MISMATCH, Cuda.COMPAT_NOT_SUPPORTED)
     beyond_program = any(reason.entry.layer is not Layer.PROGRAM for reason in symptom.causes)
     return len(symptom.causes) > 1 and beyond_program and not driver_answered
 
 
-def _settle(measured: Sequence[Finding], symptoms: Sequence[Symptom]) -> tuple[list[Finding], list[Symptom]]:
+def _match_measured(
+    measured: Sequence[Finding], symptoms: Sequence[Symptom]
+) -> tuple[list[Finding], list[Symptom]]:
     """Return the measured faults that account for a symptom, and the symptoms that none accounts for."""
     # A stub that only has the name libcuda.so is a warning, until a program fails to start CUDA.
     faults = [f for f in measured if f.severity is Severity.ERROR or f.reason is R.STUB_LIBCUDA]
     settling, left = [], []
     for symptom in symptoms:
         named = [f for f in measured if f.reason in symptom.causes and f.severity is not Severity.INFO]
-        if not named and not (faults and _is_open(symptom)):
+        if not named and not (faults and _is_ambiguous(symptom)):
             left.append(symptom)
             continue
         found = (named or faults)[0]
@@ -103,7 +105,7 @@ def _narrowed(symptom: Symptom, pros: dict[R, str], out: set[R], live: Facts | N
     # No build of the program's CUDA can run on this GPU, whatever else keeps it from starting.
     if R.NO_KERNEL_IMAGE in pros and R.DRIVER_TOO_OLD in causes:
         causes = tuple(dict.fromkeys((R.NO_KERNEL_IMAGE, *causes)))
-    # A line that decides stands against the text's other facts, and yields only to a measurement.
+    # A line with a single cause is believed over the text's other facts, but not over a measurement.
     if len(causes) > 1 or (live and live.cuda_starts and causes[0].has(Trait.STOPS_CUDA)):
         left = tuple(reason for reason in causes if reason not in out)
         if not left and live and live.cuda_starts:
@@ -164,7 +166,7 @@ def _not_advertised(known: LogFacts) -> Iterator[Symptom]:
         yield Symptom((R.GPUS_NOT_ADVERTISED,), note, weight=Weight.AFTERMATH, line="nvidia.com/gpu: 0")
 
 
-def _asides(known: LogFacts) -> Iterator[Finding]:
+def _side_notes(known: LogFacts) -> Iterator[Finding]:
     """What is wrong or worth knowing, and is no failure."""
     facts, labels = known.facts, known.labels
     yield from label_findings(labels, facts.driver_version, facts.cuda_version)

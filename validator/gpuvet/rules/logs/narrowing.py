@@ -1,4 +1,4 @@
-"""What speaks for and against each cause, from the rest of a text and from what was measured."""
+"""The evidence for and against each possible cause, from the rest of a log and from measurements."""
 
 from collections.abc import Iterator
 

@@ -21,9 +21,7 @@ class Outcome:
 
 
 def libcuda_outcome(program: Program, machine: Machine) -> Outcome:
-    outcome = Outcome(Driver(machine.driver_version, machine.cuda_version))
-    if machine.compat_cuda and not program.self_contained:
-        outcome.driver = Driver(None, machine.compat_cuda, compat=True)
+    outcome = Outcome(Driver.of(machine, own_libraries=program.self_contained))
     for own in program.libcuda:
         if own.inside or machine.origin is not Origin.REPORT:
             if own.stub:
