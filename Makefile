@@ -41,7 +41,7 @@ lint: $(SETUP) ## ruff, mypy, import-linter, helm lint and the alerts' tests
 	"$$($(BIN)/gpuvet-lab tool promtool)" test rules tests/chart/alerts.test.yaml
 
 portable: $(SETUP) ## Build dist/gpuvet, one file that needs no Python
-	@$(BIN)/python scripts/portable.py
+	@$(BIN)/python portable/build.py
 
 hardware-suite: $(SETUP) ## Build dist/gpuvet-hardware.pyz, which tests gpuvet on a real GPU
 	@$(BIN)/gpuvet-lab pack-suite

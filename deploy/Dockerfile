@@ -29,14 +29,13 @@ WORKDIR /src
 ARG CONDA_FORGE_URL
 COPY pyproject.toml ./
 COPY requirements/portable.txt requirements/cpython.txt requirements/operator.txt requirements/
-COPY scripts/launcher scripts/launcher
-COPY scripts/portable.py scripts/portable_runtime.py scripts/
+COPY portable portable
 RUN pip install --no-cache-dir --no-deps --no-compile -r requirements/portable.txt \
-    && PIP_NO_CACHE_DIR=1 python3 scripts/portable_runtime.py \
+    && PIP_NO_CACHE_DIR=1 python3 portable/runtime.py \
     && pip uninstall --yes ziglang \
     && rm -r .cache/zig .cache/portable-downloads
 COPY validator validator
-RUN python3 scripts/portable.py --unpacked /portable
+RUN python3 portable/build.py --unpacked /portable
 
 FROM python
 # "false" leaves out cupy's wheels, most of the image; the check through cupy is then skipped.

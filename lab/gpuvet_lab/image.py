@@ -23,7 +23,7 @@ BASE = "localhost/base"
 BASE_PACKAGES = ("base-files", "coreutils", "dash", "grep", "libc-bin", "libstdc++6", "python3-venv", "sed")
 SOURCES = (
     *(".dockerignore", "deploy/Dockerfile", "pyproject.toml", "README.md", "LICENSE"),
-    *("requirements", "scripts"),
+    *("requirements", "portable"),
 )
 PACKAGES = ("validator", "operator")
 # A package index that pip on the host is pointed at must serve the build too. buildah passes proxies on.

@@ -36,7 +36,7 @@ exec "$@"
 
 
 def build(target, *options):
-    subprocess.run([sys.executable, REPO / "scripts/portable.py", target, *options], check=True)
+    subprocess.run([sys.executable, REPO / "portable/build.py", target, *options], check=True)
     return target
 
 

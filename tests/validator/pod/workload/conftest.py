@@ -32,7 +32,7 @@ def portable(tmp_path_factory):
     if not is_debian():
         pytest.skip("the images' glibc can be fetched only on Debian")
     folder = tmp_path_factory.mktemp("workloads") / "portable"
-    subprocess.run([sys.executable, REPO / "scripts/portable.py", "--unpacked", folder], check=True)
+    subprocess.run([sys.executable, REPO / "portable/build.py", "--unpacked", folder], check=True)
     return folder
 
 

@@ -26,7 +26,7 @@ from rattler.package_streaming import extract
 REPO = Path(__file__).resolve().parents[1]
 CACHE = Path(os.environ.get("GPUVET_LAB_CACHE") or REPO / ".cache").resolve()
 LAUNCHER, PINS, LOCK = (
-    REPO / path for path in ("scripts/launcher", "requirements/cpython.txt", "requirements/operator.txt")
+    REPO / path for path in ("portable/launcher", "requirements/cpython.txt", "requirements/operator.txt")
 )
 CHANNEL = os.environ.get("CONDA_FORGE_URL") or Channel("conda-forge").base_url.rstrip("/")
 PYTHON = "3.14"  # the first with zstd in its standard library
@@ -83,7 +83,7 @@ def _build(scratch: Path, machine: str) -> Path:
     fetch_cpython(machine, prefix)
     python, stdlib = prefix / f"bin/python{PYTHON}", prefix / f"lib/python{PYTHON}"
     copy_binaries(prefix, out)
-    # This file fixes the search path, and makes Python deaf to the variables of the image's own Python.
+    # This file fixes the search path, and makes Python ignore the variables of the image's own Python.
     (out / "bin/python._pth").write_text("../lib/python.zip\n../lib\nimport site\n")
 
     shutil.copy(LAUNCHER / "sitecustomize.py", stdlib)

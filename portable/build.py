@@ -8,7 +8,7 @@ import tempfile
 import zlib
 from pathlib import Path
 
-from portable_runtime import REPO, compile_into, files_of, runtime
+from runtime import REPO, compile_into, files_of, runtime
 
 # As in launcher/launcher.h.
 _ENTRY, _TRAILER, _MAGIC = struct.Struct("<5I108s"), struct.Struct("<I20s8s"), b"gpuvet\0\1"

@@ -3,7 +3,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* The one file is the launcher, the packed files, an Entry for each, and a Trailer. portable.py writes it. */
+/* The one file is the launcher, the packed files, an Entry for each, and a Trailer. build.py writes it. */
 typedef struct {
     uint32_t offset, packed_size, size, crc, mode;
     char name[108];
