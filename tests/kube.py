@@ -30,6 +30,7 @@ class Kube:
     def __init__(self, kubeconfig, image, scratch):
         self.image = image
         self.env = os.environ | {"KUBECONFIG": str(kubeconfig), "KUBECACHEDIR": str(scratch)}
+        self.env["PATH"] = f"{tools.kubectl().parent}{os.pathsep}{self.env['PATH']}"  # for the plugin
         self._client = config.new_client_from_config(str(kubeconfig))
 
     def run(self, program, *args, stdin=None, check=True):

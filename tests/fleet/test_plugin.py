@@ -62,8 +62,9 @@ def with_certificate_plugin(kubeconfig, folder):
         "clientCertificateData": user["client-certificate-data"],
         "clientKeyData": user["client-key-data"],
     }
-    (folder / "issued").write_text(json.dumps({"kind": "ExecCredential", "status": issued}))
-    config["users"][0]["user"] = {"exec": {"command": "cat", "args": [str(folder / "issued")]}}
+    version = {"apiVersion": "client.authentication.k8s.io/v1beta1"}
+    (folder / "issued").write_text(json.dumps(version | {"kind": "ExecCredential", "status": issued}))
+    config["users"][0]["user"] = {"exec": version | {"command": "cat", "args": [str(folder / "issued")]}}
     (folder / "config").write_text(json.dumps(config))
     return folder / "config"
 

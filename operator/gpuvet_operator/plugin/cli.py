@@ -11,7 +11,7 @@ from gpuvet_operator.plugin.commands import COMMANDS, cluster_options
 from gpuvet_operator.plugin.output import EXIT_CODES, Refused, prepare_streams, tell
 
 _INTERRUPTED = 130
-_FROM_THE_EXTRA = ("aiohttp", "kubernetes", "multidict", "pydantic", "yaml")
+_FROM_THE_EXTRA = ("aiohttp", "kubernetes", "pydantic", "yaml")
 
 
 class _Plugin(click.Group):

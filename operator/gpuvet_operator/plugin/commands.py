@@ -16,6 +16,7 @@ T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
 
 _LONGEST_WAIT_SECONDS = 7 * 86_400
+_KUBECTL_FLAGS = "gpuvet.kubectl_flags"
 
 
 def cluster_options(command: F) -> F:
@@ -23,10 +24,16 @@ def cluster_options(command: F) -> F:
 
     def keep(ctx: click.Context, param: click.Parameter, value: str | None) -> None:
         if value:
-            ctx.meta[f"gpuvet.{param.name}"] = value
+            ctx.meta.setdefault(_KUBECTL_FLAGS, {})[param.name] = f"--{param.name}={value}"
 
     kept: dict[str, Any] = {"callback": keep, "expose_value": False}
-    kubeconfig = click.option("--kubeconfig", metavar="FILE", help="Use this file, as kubectl does.", **kept)
+    kubeconfig = click.option(
+        "--kubeconfig",
+        type=click.Path(exists=True),
+        metavar="FILE",
+        help="Use this file, as kubectl does.",
+        **kept,
+    )
     context = click.option("--context", metavar="NAME", help="Use this context of the kubeconfig.", **kept)
     return kubeconfig(context(command))
 
@@ -35,7 +42,7 @@ def _in_cluster(act: Callable[["Client"], Awaitable[T]]) -> T:
     from gpuvet_operator.plugin.connection import with_cluster
 
     meta = click.get_current_context().meta
-    return with_cluster(meta.get("gpuvet.kubeconfig"), meta.get("gpuvet.context"), act)
+    return with_cluster(list(meta.get(_KUBECTL_FLAGS, {}).values()), act)
 
 
 def _driver(text: str) -> str:

@@ -10,6 +10,7 @@ from machines import check, machine_in
 from plugin.server import Server, kubeconfig
 
 from gpuvet.model.report import Report
+from gpuvet_lab import tools
 from gpuvet_operator.plugin.cli import plugin
 
 
@@ -21,8 +22,14 @@ def report(tmp_path_factory):
     )
 
 
+@pytest.fixture(scope="session")
+def kubectl():
+    return tools.kubectl()
+
+
 @pytest.fixture
-def server(tmp_path, monkeypatch):
+def server(tmp_path, monkeypatch, kubectl):
+    monkeypatch.setenv("PATH", str(kubectl.parent), prepend=os.pathsep)
     server = Server()
     (tmp_path / "config").write_text(json.dumps(kubeconfig(server.url)))
     monkeypatch.setenv("KUBECONFIG", str(tmp_path / "config"))

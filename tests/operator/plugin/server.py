@@ -88,7 +88,7 @@ class Server(ThreadingHTTPServer):
         self.url, self.certificates = f"{scheme}://127.0.0.1:{self.server_port}", []
         if scheme == "https":
             self.socket = _tls().wrap_socket(self.socket, server_side=True, do_handshake_on_connect=False)
-        self.cluster, self.requests, self.headers = Cluster(), [], []
+        self.cluster, self.requests, self.headers, self.paths = Cluster(), [], [], []
         self.operator_runs, self.refused, self.accepts = True, {}, lambda token: True
         self.after_patch = lambda: None
         self.stored, self.events, self.forgotten, self.closing = {}, [], 0, False
@@ -144,6 +144,7 @@ class Handler(BaseHTTPRequestHandler):
         server = self.server
         server.requests.append(f"{verb} {kind}")
         server.headers.append(self.headers)
+        server.paths.append(self.path)
         server.certificates.append(
             isinstance(self.request, ssl.SSLSocket) and bool(self.request.getpeercert())
         )
@@ -169,7 +170,7 @@ class Handler(BaseHTTPRequestHandler):
         with server.news:
             items = [body for (own, _), body in server.stored.items() if own == kind and chosen(body, query)]
             metadata = {"resourceVersion": str(len(server.events))}
-        if "as=Table" in self.headers["Accept"]:
+        if "as=Table" in self.headers.get("Accept", ""):
             return self.answer(200, {"rows": [{"cells": [body["metadata"]["name"]]} for body in items]})
         start = int(query.get("continue", 0))
         metadata |= {"continue": str(start + 3)} if items[start + 3 :] else {}
@@ -223,5 +224,5 @@ def kubeconfig(url, user=None, name="test", cluster=None):
         "current-context": name,
         "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
         "clusters": [{"name": name, "cluster": cluster}],
-        "users": [{"name": name, "user": user or {}}],
+        "users": [{"name": name, "user": {"token": "test"} if user is None else user}],
     }

@@ -2,18 +2,22 @@
 
 import json
 import os
+import signal
+import socket
+import stat
 import subprocess
 import sys
+import tempfile
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
+from kube import eventually
 from plugin.certificates import chain
 from plugin.server import Server, encoded, kubeconfig
 
 from gpuvet_operator.plugin import status
 from gpuvet_operator.plugin.cli import plugin
-from gpuvet_operator.plugin.kubeconfig import Context
-from gpuvet_operator.plugin.proxy import proxy_for
 
 COMMANDS = ["status", "why a", "revalidate --all", "fit /bin/sh", "cleanup --dry-run"]
 
@@ -63,16 +67,14 @@ def test_of_several_files_the_first_to_set_a_value_wins(server, other, run, tmp_
 @pytest.mark.parametrize(
     ("content", "words"),
     [
-        (None, "cannot read the kubeconfig"),
+        (None, "does not exist"),
         ("", "no current context is set"),
-        ("token: [secret", "is not valid YAML at line 1"),
-        ("just words", "is not a kubeconfig"),
-        ("clusters: [{name: prod}, {name: prod}]", "more than one cluster named 'prod'"),
-        (json.dumps(kubeconfig("https://127.0.0.1:port")), "no server's URL"),
-        (
-            '{"current-context": "gone", "contexts": [{"name": "here"}]}',
-            "no context named 'gone'. It has: here",
-        ),
+        ("token: [secret", "yaml: line 1"),
+        ("just words", "error loading config file"),
+        ("clusters: [{name: prod}, {name: prod}]", 'duplicate name "prod"'),
+        (json.dumps(kubeconfig("https://127.0.0.1:port")), "invalid port"),
+        (json.dumps(kubeconfig("")), "names no server"),
+        ('{"current-context": "gone", "contexts": [{"name": "here"}]}', "cannot locate context gone"),
     ],
 )
 def test_a_bad_kubeconfig_is_bad_usage(run, tmp_path, content, words):
@@ -87,30 +89,60 @@ def test_a_pods_own_account_is_used_only_where_there_is_no_kubeconfig(
 ):
     monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
     monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(other.server_port))
-    monkeypatch.setattr("gpuvet_operator.plugin.kubeconfig._SERVICE_ACCOUNT", str(tmp_path))
+    library = "kubernetes.aio.config.incluster_config"
+    monkeypatch.setattr(f"{library}.SERVICE_TOKEN_FILENAME", str(tmp_path / "token"))
+    monkeypatch.setattr(f"{library}.SERVICE_CERT_FILENAME", str(tmp_path / "ca.crt"))
+    (tmp_path / ".netrc").write_text("default login me password another\n")
     (tmp_path / "ca.crt").write_bytes(chain().root)
     (tmp_path / "token").write_text("own")
     server.accepts = lambda _: False
     assert (run("cleanup", "--dry-run").exit_code, other.requests) == (2, [])
     monkeypatch.delenv("KUBECONFIG")
-    assert (run("cleanup", "--dry-run").exit_code, tokens(other)) == (0, ["Bearer own"])
+    monkeypatch.setenv("PATH", str(tmp_path))  # the image has no kubectl
+    assert (run("cleanup", "--dry-run").exit_code, tokens(other)) == (0, ["bearer own"])
+    (tmp_path / "token").unlink()
+    done = run("cleanup", "--dry-run")
+    assert (done.exit_code, "no usable service account" in done.stderr) == (2, True)
+
+
+def test_a_kubeconfig_needs_kubectl(run, monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    done = run("status")
+    assert (done.exit_code, "kubectl is not on PATH" in done.stderr) == (2, True)
+
+
+def test_a_path_in_the_servers_url_is_kept(server, run, tmp_path):
+    save(tmp_path / "config", kubeconfig(f"{server.url}/k8s/clusters/a"))
+    assert run("status").exit_code == 3
+    assert {path.partition("/api")[0] for path in server.paths} == {"/k8s/clusters/a"}
+
+
+def test_a_server_that_is_down_is_named_once_with_the_cause(run, tmp_path):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        url = f"https://127.0.0.1:{closed.getsockname()[1]}"
+        save(tmp_path / "config", kubeconfig(url))
+        done = run("status")
+    assert (done.exit_code, url in done.stderr, done.stderr.count("connection refused")) == (2, True, 1)
 
 
 CERTIFICATE = {
     "client-certificate-data": encoded(chain().leaf + chain().intermediate),
     "client-key-data": encoded(chain().key),
 }
-FAILING = {"exec": {"command": "false"}}
+ID_TOKEN = "e30." + encoded(b'{"exp":9999999999}') + ".c"
+OIDC = {"id-token": ID_TOKEN, "client-id": "test", "idp-issuer-url": "https://issuer.test"}
+EXEC = {"apiVersion": "client.authentication.k8s.io/v1", "interactiveMode": "IfAvailable"}
+FAILING = {"exec": EXEC | {"command": "false"}}
 
 
 @pytest.mark.parametrize(
     ("user", "sent", "certificate"),
     [
-        ({"token": "t\n"} | FAILING, "Bearer t", False),
+        ({"token": "t"} | FAILING, "Bearer t", False),
         (CERTIFICATE | FAILING, None, True),
-        ({"token": "t", "tokenFile": "absent"}, "Bearer t", False),
         ({"username": "u", "password": "p"}, "Basic dTpw", False),
-        ({"auth-provider": {"name": "oidc", "config": {"id-token": "a.-_.c"}}}, "Bearer a.-_.c", False),
+        ({"auth-provider": {"name": "oidc", "config": OIDC}}, f"Bearer {ID_TOKEN}", False),
     ],
 )
 def test_the_credentials_that_kubectl_would_send_and_no_others(
@@ -124,22 +156,39 @@ def test_the_credentials_that_kubectl_would_send_and_no_others(
 def test_an_auth_provider_that_kubectl_has_dropped_does_not_log_in_as_nobody(server, run, tmp_path):
     save(tmp_path / "config", kubeconfig(server.url, {"auth-provider": {"name": "azure"}}))
     done = run("status")
-    assert (done.exit_code, "Use an exec plugin" in done.stderr, server.requests) == (2, True, [])
+    assert (done.exit_code, "has been removed" in done.stderr, server.requests) == (
+        2,
+        True,
+        [],
+    )
 
 
 def test_a_key_that_was_pasted_in_part_is_named(server, run, tmp_path):
     save(tmp_path / "config", kubeconfig(server.url, CERTIFICATE | {"client-key-data": "LS0tL"}))
     done = run("status")
-    assert (done.exit_code, "client-key-data is cut short" in done.stderr) == (2, True)
+    assert (done.exit_code, "illegal base64" in done.stderr) == (2, True)
 
 
-def test_no_key_is_on_disk_while_a_command_waits(server, start, tmp_path):
+def test_a_context_with_no_credentials_does_not_wait_at_a_hidden_prompt(server, start, tmp_path):
+    save(tmp_path / "config", kubeconfig(server.url, {}))
+    process = start("status", stdin=subprocess.PIPE)
+    assert (process.wait(60), "has no credentials" in process.stderr.read()) == (2, True)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_the_proxy_is_private_keeps_no_key_on_disk_and_ends_with_the_command(server, start, tmp_path, number):
     save(tmp_path / "config", kubeconfig(server.url, CERTIFICATE))
-    (scratch := tmp_path / "scratch").mkdir()
-    assert (
-        start("status", "-w", env=os.environ | {"TMPDIR": str(scratch)}).stdout.readline().startswith("---")
-    )
-    assert list(scratch.iterdir()) == []
+    with tempfile.TemporaryDirectory() as scratch:  # tmp_path is too long for a socket's address
+        process = start("status", "-w", env=os.environ | {"TMPDIR": scratch})
+        assert process.stdout.readline().startswith("---")
+        folder, api = sorted(Path(scratch).rglob("*"))
+        assert (stat.S_IMODE(folder.stat().st_mode), api.is_socket()) == (0o700, True)
+        with socket.socket(socket.AF_UNIX) as connection:
+            connection.settimeout(30)
+            connection.connect(str(api))
+            process.send_signal(number)
+            assert connection.recv(1) == b""
+        eventually("the socket's folder to go", lambda: not folder.exists())
 
 
 def test_no_secret_is_sent_in_the_clear(run, tmp_path):
@@ -167,31 +216,13 @@ def test_the_servers_certificate_is_checked(server, run, tmp_path, cluster, conn
     assert (run("status").exit_code, bool(server.requests)) == (3 if connects else 2, connects)
 
 
-@pytest.mark.parametrize(
-    ("host", "exempt", "direct"),
-    [
-        ("10.1.2.3:6443", "a.test, 10.0.0.0/8", True),
-        ("10.1.2.3:6443", "10.0.0.0/16,", False),
-        ("10.1.2.3:6443", "10.1.2.3:6443", True),
-        ("10.1.2.3:6443", "10.1.2.3:443", False),
-        ("[fd00::1]", "fd00::/8", True),
-        ("127.0.0.1:6443", "", True),
-        ("localhost", "", True),
-        ("api.a.test", "A.test", True),
-        ("api.a.test", "*.a.test", True),
-        ("a.test", ".a.test", False),
-        ("data.test", "a.test", False),
-        ("a.test", "*", True),
-    ],
-)
-def test_which_servers_are_reached_without_the_proxy(host, exempt, direct):
-    found = proxy_for(Context({"server": host}, {}), {"HTTPS_PROXY": "proxy.test:3128", "no_proxy": exempt})
-    assert found == (None if direct else "http://proxy.test:3128")
+@pytest.mark.parametrize("variable", ["HTTPS_PROXY", "HTTP_PROXY"])
+def test_a_proxy_in_the_environment_gets_no_request_for_loopback(run, other, monkeypatch, variable):
+    monkeypatch.setenv(variable, other.url)
+    assert (run("status").exit_code, other.requests) == (3, [])
 
 
-@pytest.mark.parametrize(
-    ("scheme", "words"), [("http", "the proxy answers 501"), ("socks5", "kubectl proxy")]
-)
+@pytest.mark.parametrize(("scheme", "words"), [("http", "Unsupported method"), ("https", "proxyconnect")])
 def test_a_proxy_in_the_kubeconfig_is_never_bypassed_or_quoted(server, run, tmp_path, scheme, words):
     proxy = Server("http")
     url = f"{scheme}://me:secret@127.0.0.1:{proxy.server_port}"
@@ -216,12 +247,13 @@ def with_plugin(server, tmp_path):
 
     def with_plugin(more="", then="", **settings):
         script = tmp_path / "login"
+        header = f'"apiVersion": "{EXEC["apiVersion"]}", "kind": "ExecCredential"'
         script.write_text(
-            f'#!/bin/sh\necho "$KUBERNETES_EXEC_INFO" >> {tmp_path}/calls\n{then}\n'
-            f"""echo '{{"status": {{"token": "'$1-$WHO-$(wc -l < {tmp_path}/calls)'"{more}}}}}'\n"""
+            f"#!/bin/sh\necho $KUBERNETES_EXEC_INFO >> {tmp_path}/calls\n{then}\n"
+            f"""echo '{{{header}, "status": {{"token": "'$1-$WHO-$(wc -l < {tmp_path}/calls)'"{more}}}}}'\n"""
         )
         script.chmod(0o755)
-        own = {"apiVersion": "client.authentication.k8s.io/v1", "command": "./login", "args": ["token"]}
+        own = EXEC | {"command": "./login", "args": ["token"]}
         own |= {"env": [{"name": "WHO", "value": "me"}]} | settings
         save(tmp_path / "config", kubeconfig(server.url, {"exec": own}))
 
@@ -258,9 +290,9 @@ def test_a_token_that_is_revoked_is_replaced_but_one_that_never_worked_is_not(se
     ("settings", "words"),
     [
         ({"then": "echo Log in first. >&2; exit 7"}, "Log in first."),
-        ({"interactiveMode": "Always"}, "needs a terminal"),
-        ({"then": "echo secret; exit"}, "neither a token nor a certificate"),
-        ({"command": "./absent", "installHint": "Install it."}, "No such file or directory. Install it."),
+        ({"interactiveMode": "Always"}, "standard input is not a terminal"),
+        ({"then": "echo secret; exit"}, "decoding stdout"),
+        ({"command": "absent", "installHint": "Install it."}, "Install it."),
     ],
 )
 def test_a_credential_plugin_that_fails_ends_the_command(server, run, with_plugin, capfd, settings, words):
@@ -283,7 +315,7 @@ from click.testing import CliRunner
 
 class Absent:
     def find_spec(self, name, *_):
-        if name in ("aiohttp", "kopf", "kubernetes", "multidict", "prometheus_client", "pydantic", "yaml"):
+        if name in ("aiohttp", "kopf", "kubernetes", "prometheus_client", "pydantic", "yaml"):
             raise ModuleNotFoundError(name=name)
 
 sys.meta_path.insert(0, Absent())
