@@ -12,7 +12,7 @@ from gpuvet_lab.hardware.programs import programs
 
 ARCHIVE = REPO / "dist/gpuvet-hardware.pyz"
 # All are pure Python. gpuvet needs its other dependencies only to read images.
-_MODULES = ("gpuvet", "gpuvet_lab.hardware.suite", "click", "pynvml", "rich")
+_MODULES = ("gpuvet", "gpuvet_lab.hardware.suite", "click", "dotenv", "pynvml", "rich", "webencodings")
 
 
 def build_archive(target: Path) -> None:

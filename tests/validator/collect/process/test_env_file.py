@@ -40,6 +40,10 @@ def test_any_editors_file_gives_the_same_values(read, encoding, ending):
         (r"A=C:\new\table", r"C:\new\table"),
         (r"A='a\nb'", r"a\nb"),
         (r'A="a\nb\q\$"', "a\nb\\q$"),
+        (r"export A='taken as it is: $ # \'", "taken as it is: $ # \\"),
+        (r'A="C:\bin\\"  # a comment', "C:\\bin\\"),
+        ('A="one \\\nline"', "one line"),
+        ("A=\"x\nB='\\'\"", "x\nB='\\'"),
         (r"A='it'\''s'", "it's"),
         ("A=$(touch x) `id` $HOME ${HOME}", "$(touch x) `id` $HOME ${HOME}"),
         ("\texport\tA='x';", "x"),
@@ -57,9 +61,11 @@ def test_values(read, text, value):
     [
         ("A=1\nrm -rf hunter2", "line 2 is not NAME=VALUE"),
         ('A="x\ny"\nB: hunter2', "line 3 is not NAME=VALUE"),
-        ('A="hunter2\nB=2', "line 1: the value of A has no closing quote"),
-        ('A="x" hunter2', "goes on after its closing quote"),
+        ('A="hunter2\nB=2', "line 1 .* quotes do not enclose"),
+        ('A="x" hunter2', "line 1 .* quotes do not enclose"),
         ("A=\u201chunter2\u201d", "typographic quotes"),
+        ('A="x\\\ny"\n\n\n1hunter2=x', "line 5 is not NAME=VALUE"),
+        ("A=hunter2".encode("utf-16")[:-1], "not valid UTF-16"),
         ("A=hunter2\0", "NUL"),
         pytest.param("A=" + "hunter2" * 20_000, "128 KiB", id="long value"),
         pytest.param("#" * (2 << 20), "1 MiB", id="large file"),
@@ -85,6 +91,11 @@ def test_an_error_names_the_line_and_repeats_none_of_it(read, text, said):
 )
 def test_a_value_is_hidden_in_every_form(value, text, hidden):
     assert Secrets([("A", value)]).hide(text) == hidden
+
+
+def test_only_what_a_shell_would_expand_is_pointed_out(tmp_path):
+    (tmp_path / "env").write_text('A=$HOME\nB="${X}"\nC=\'$HOME\'\nD="\\$PATH"\nE=x # $HOME\n')
+    assert [entry.name for entry in read_env_file(tmp_path / "env") if entry.expects_shell] == ["A", "B"]
 
 
 def test_the_command_gets_the_values_and_nothing_is_run(run):

@@ -1,20 +1,16 @@
-"""Any chunks of bytes, as UTF-8 blocks of bounded size that do not depend on how the input was cut."""
+"""Turns a log into UTF-8 blocks of bounded size, which are the same however the input was split."""
 
 import codecs
-import itertools
 import re
 from collections.abc import Iterable, Iterator
 
+import webencodings
+
 BLOCK = 256 << 10
 _OVERLAP = 4 << 10  # each block repeats the end of the one before, so that no message is cut in two
-_SAMPLE = 512
-# UTF-32's little-endian mark starts with UTF-16's.
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
+# A log with no BOM passes through byte for byte. Only the few lines that match are later decoded as UTF-8,
+# since validating all of a log that holds binary data would nearly halve the speed.
+_UNCHANGED = webencodings.Encoding("latin-1", codecs.lookup("latin-1"))
 _COLOUR = rb"\[[0-?]{0,40}[@-~]"
 # Escape sequences as a terminal gets them, and as JSON, syslog and `cat -v` write them.
 _ESCAPES = {
@@ -27,8 +23,10 @@ _ESCAPES = {
 
 def blocks(chunks: Iterable[bytes]) -> Iterator[bytes]:
     held, before = bytearray(), b""
-    for piece in _as_utf8(_bounded(chunks)):
-        held += piece
+    texts, encoding = webencodings.iter_decode(_bounded(chunks), _UNCHANGED)
+    for text in texts:
+        data = text.encode("latin-1" if encoding is _UNCHANGED else "utf-8")
+        held += data.replace(b"\0", b"")  # NULs pad a truncated log, and the ASCII in UTF-16 that has no BOM
         while len(held) > BLOCK:
             end = _boundary(held, BLOCK - _OVERLAP, BLOCK)
             block = bytes(held[:end])
@@ -47,24 +45,6 @@ def _bounded(chunks: Iterable[bytes]) -> Iterator[bytes]:
     for chunk in chunks:
         for start in range(0, len(chunk), BLOCK):
             yield chunk[start : start + BLOCK]
-
-
-def _as_utf8(chunks: Iterator[bytes]) -> Iterator[bytes]:
-    head = b""
-    while len(head) < _SAMPLE and (chunk := next(chunks, None)):
-        head += chunk
-    whole = itertools.chain([head], chunks)
-    if encoding := _marked_encoding(head):
-        decoder = codecs.getincrementaldecoder(encoding)("replace")
-        return (decoder.decode(chunk).encode() for chunk in whole)
-    # Without its NULs, the ASCII in unmarked UTF-16 is readable, even where it was appended to UTF-8.
-    return (chunk.replace(b"\0", b"") for chunk in whole)
-
-
-def _marked_encoding(head: bytes) -> str | None:
-    # Stray bytes can look like a mark, but real UTF-16 of a log has NULs.
-    marked = (encoding for mark, encoding in _MARKS.items() if head.startswith(mark))
-    return next(marked, None) if b"\0" in head[:_SAMPLE] else None
 
 
 def _uncoloured(block: bytes) -> bytes:

@@ -1,6 +1,7 @@
 """Reads an env file as data: nothing in it is run or expanded. No error repeats any of its text."""
 
-import codecs
+import io
+import json
 import os
 import re
 from collections.abc import Iterator
@@ -10,17 +11,15 @@ from pathlib import Path
 MOST_BYTES = 1 << 20
 _LONGEST_ENTRY = 128 << 10  # the kernel's limit for one variable
 
-_BLANK = r"[ \t\xa0\ufeff\u200b]*"  # what a web page or `cat` of two files leaves behind counts as blank
-_SKIPPED = re.compile(rf"{_BLANK}(?:#.*)?\n")
-_PREFIX = rf"{_BLANK}(?:(?:export|declare[ \t]+-x)[ \t\xa0]+)?"
-_ASSIGNMENT = re.compile(rf"{_PREFIX}([A-Za-z_][\w.-]*){_BLANK}=", re.ASCII)
-_BARE_NAME = re.compile(rf"{_PREFIX}[A-Za-z_]\w*{_BLANK}(?:#.*)?\n", re.ASCII)
-_SHELL_OPTION = re.compile(rf"{_BLANK}set[ \t]+[-+][a-z]+(?:[ \t]+[-+a-z]+)*{_BLANK}(?:#.*)?\n")
-_OPENING = re.compile(rf"{_BLANK}(?=[\"'])")
-_QUOTED = re.compile(r"""'([^']*)'|"((?:[^"\\]++|\\.)*+)"|\\(')""", re.DOTALL)
-_CLOSING = re.compile(rf"{_BLANK};?{_BLANK}(?:#.*)?\n")
-_ESCAPES = {"n": "\n", "r": "\r", "t": "\t", "\n": "", **{c: c for c in '"\\$`'}}
-_SHELL_WORD = re.compile(r"\$[({]|`|\$[A-Z_]{3}")
+_NAME = re.compile(r"[A-Za-z_][\w.-]*", re.ASCII)
+_SHELL_OPTION = re.compile(r"set[ \t]+[-+][a-z]+(?:[ \t]+[-+a-z]+)*\s*(?:#.*)?")
+_SHELL_EXPANSION = re.compile(r"\$[({]|`|\$[A-Z_]{3}")
+_QUOTED_ASSIGNMENT = re.compile(
+    r"""^(?:declare -x )?([^=#\n]++=[^\S\n]*+)(?:'((?:[^']++|'\\'')*+)'|"((?:[^"\\]++|\\.)*+)");?""",
+    re.MULTILINE | re.DOTALL,
+)
+# From a shell's escapes in double quotes to dotenv's. Before any other character, a backslash is literal.
+_ESCAPES = {"$": "$", "`": "`", "\n": "", **{c: f"\\{c}" for c in 'nrt"\\'}}
 
 
 class BadEnvFile(ValueError):
@@ -31,7 +30,6 @@ class BadEnvFile(ValueError):
 class Entry:
     name: str
     value: str
-    line: int
     expects_shell: bool  # a shell would have expanded something in it
 
 
@@ -43,58 +41,45 @@ def read_env_file(path: Path) -> list[Entry]:
         raise BadEnvFile(f"cannot be read: {error.strerror}") from None
     if len(data) > MOST_BYTES:
         raise BadEnvFile("is larger than 1 MiB")
-    return list(_entries(_decoded(data)))
-
-
-def _decoded(data: bytes) -> str:
-    wide = None
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        wide = "utf-16"
-    elif len(data) > 1 and (data[0] == 0) != (data[1] == 0):
-        wide = "utf-16-le" if data[0] else "utf-16-be"
     try:
-        # Bytes that are not UTF-8 reach the command as they are.
-        text = data.decode(wide) if wide else data.decode(errors="surrogateescape")
-    except UnicodeDecodeError:
-        raise BadEnvFile("begins as UTF-16, but is not valid UTF-16") from None
+        # Like JSON, an env file starts with ASCII, so this recognises UTF-16 even without a BOM.
+        # Bytes that are not UTF-8 reach the command unchanged.
+        text = data.decode(json.detect_encoding(data), "surrogateescape")
+    except UnicodeDecodeError as error:
+        raise BadEnvFile(f"is not valid {error.encoding.upper()}") from None
     if "\0" in text:
         raise BadEnvFile("holds NUL bytes; save it as UTF-8 text")
-    return re.sub(r"\r*\n|\r", "\n", text.removesuffix("\x1a")) + "\n"
+    return list(_entries(re.sub(r"\r\r\n|\r\n?", "\n", text)))
 
 
 def _entries(text: str) -> Iterator[Entry]:
-    at, line = 0, 1
-    while at < len(text):
-        # A name alone passes the variable on, as for Docker, and here every variable is passed on.
-        if skipped := _SKIPPED.match(text, at) or _BARE_NAME.match(text, at) or _SHELL_OPTION.match(text, at):
-            end = skipped.end()
-        elif assignment := _ASSIGNMENT.match(text, at):
-            name = assignment[1]
-            value, expandable, end = _value(text, assignment.end(), f"line {line}: the value of {name}")
-            raw = value.encode(errors="surrogateescape")
-            if len(name) + len(raw) + 2 > _LONGEST_ENTRY:
-                raise BadEnvFile(f"line {line}: the value of {name} is longer than Linux allows, 128 KiB")
-            yield Entry(name, os.fsdecode(raw), line, bool(_SHELL_WORD.search(expandable)))
-        else:
-            raise BadEnvFile(f"line {line} is not NAME=VALUE; start it with # if it is a comment")
-        at, line = end, line + text.count("\n", at, end)
+    # dotenv_values would skip a bad line with only a warning. The import is here because it is slow.
+    from dotenv.parser import parse_stream
+
+    escaped = set(re.findall(rf"\\({_SHELL_EXPANSION.pattern})", text))
+    for binding in parse_stream(io.StringIO(_QUOTED_ASSIGNMENT.sub(_as_dotenv, text))):
+        name, value, source = binding.key, binding.value, binding.original.string.lstrip()
+        line = binding.original.line + binding.original.string.removesuffix(source).count("\n")
+        if _SHELL_OPTION.fullmatch(source.rstrip()):
+            continue
+        if binding.error or (name and not _NAME.fullmatch(name)):
+            raise BadEnvFile(f"line {line} is not NAME=VALUE, or its quotes do not enclose the whole value")
+        if name is None or value is None:  # a comment, or a name alone: every variable is inherited anyway
+            continue
+        raw, written = value.encode(errors="surrogateescape"), source.partition("=")[2].lstrip()
+        if len(name) + len(raw) + 2 > _LONGEST_ENTRY:
+            raise BadEnvFile(f"line {line}: the value of {name} is longer than Linux allows, 128 KiB")
+        if written.startswith(("\u201c", "\u2018")) and value.endswith(("\u201d", "\u2019")):
+            raise BadEnvFile(f"line {line}: the value of {name} is in typographic quotes; use straight ones")
+        expansions = set() if written.startswith("'") else set(_SHELL_EXPANSION.findall(value))
+        yield Entry(name, os.fsdecode(raw), bool(expansions - escaped))
 
 
-def _value(text: str, at: int, where: str) -> tuple[str, str, int]:
-    """Return the value, the part of it that a shell would expand, and where the next line starts."""
-    if not (opening := _OPENING.match(text, at)):
-        end = text.index("\n", at)
-        value = re.split(r"[ \t]#", text[at:end], maxsplit=1)[0].strip(" \t\xa0")
-        if value[:1] in ("\u201c", "\u2018") and value[-1] in "\u201d\u2019":
-            raise BadEnvFile(f"{where} is in typographic quotes; use straight ones")
-        return value, value, end + 1
-    at, value, expandable = opening.end(), [], []
-    while part := _QUOTED.match(text, at):  # 'it'\''s' is three parts
-        single, double, quote = part.groups("")
-        value.append(single + quote + re.sub(r"(?s)\\(.)", lambda m: _ESCAPES.get(m[1], m[0]), double))
-        expandable.append(re.sub(r"(?s)\\.", "", double))
-        at = part.end()
-    if not (closing := _CLOSING.match(text, at)):
-        problem = "has no closing quote" if text[at] in "\"'" else "goes on after its closing quote"
-        raise BadEnvFile(f"{where} {problem}")
-    return "".join(value), "".join(expandable), closing.end()
+def _as_dotenv(assignment: re.Match[str]) -> str:
+    """Requote a value so that its backslashes mean to dotenv what they would to a shell."""
+    start, single, double = assignment.groups()
+    if double is None:
+        value = single.replace("'\\''", "'").replace("\\", "\\\\").replace("'", "\\'")
+        return f"{start}'{value}'"
+    value = re.sub(r"(?s)\\(.)", lambda escape: _ESCAPES.get(escape[1], "\\" + escape[0]), double)
+    return f'{start}"{value}"' + "\n" * (double.count("\n") - value.count("\n"))  # keeps the line numbers
