@@ -4,9 +4,11 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from gpuvet.collect.files import judge, machine_of, read_inputs
 from gpuvet.collect.host.recording.model import Recording
+from gpuvet.diagnose.programs import read_inputs
 from gpuvet.model.machine import Card
+from gpuvet.rules.machines import machine_of
+from gpuvet.rules.program import judge
 from gpuvet_lab.hardware.comparison import call_differences, machine_facts, program_differences
 from gpuvet_lab.hardware.programs import programs
 from gpuvet_lab.hardware.replay import expected_headline, replay

@@ -6,11 +6,11 @@ from typing import Any
 import click
 
 from gpuvet import __version__
+from gpuvet.diagnose.outcome import EXIT_CODES, INTERRUPTED
 from gpuvet.model.reasons import Verdict
 from gpuvet_operator.plugin.commands import COMMANDS, cluster_options
-from gpuvet_operator.plugin.output import EXIT_CODES, Refused, prepare_streams, tell
+from gpuvet_operator.plugin.output import Refused, prepare_streams, tell
 
-_INTERRUPTED = 130
 _FROM_THE_EXTRA = ("aiohttp", "kubernetes", "pydantic", "yaml")
 
 
@@ -20,7 +20,7 @@ class _Plugin(click.Group):
         try:
             return super().invoke(ctx)
         except KeyboardInterrupt:
-            sys.exit(_INTERRUPTED)
+            sys.exit(INTERRUPTED)
         except (click.ClickException, click.exceptions.Exit):
             raise
         except Exception as error:

@@ -164,7 +164,7 @@ def revalidate(
         flag = next(param.opts[0] for param in revalidate.params if param.name in terms)
         raise click.UsageError(f"{flag} needs --wait.")
     from gpuvet_operator.plugin.revalidate import request_runs
-    from gpuvet_operator.plugin.terms import Terms
+    from gpuvet_operator.plugin.rollout import Terms
 
     sys.exit(
         _in_cluster(lambda api: request_runs(api, nodes, selector, Terms(**terms) if wait else None, output))
@@ -201,8 +201,8 @@ def fit(
 
     Exits 0 if it fits every node, 1 if it will not run on one, and otherwise 3.
     """
+    from gpuvet_operator.plugin.cache import Mirror
     from gpuvet_operator.plugin.fit import Assumed, show_fit
-    from gpuvet_operator.plugin.mirror import Mirror
 
     view = _in_cluster(lambda api: Mirror(api, selector=selector).load()).view()
     sys.exit(show_fit(view, paths, selector, Assumed(**assumed), timeout, output))

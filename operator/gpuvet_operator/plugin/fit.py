@@ -6,21 +6,26 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 
 from gpuvet.cli.commands.inspect import read_showing_progress
-from gpuvet.collect.files import Machine, Reading, judge, machine_of
+from gpuvet.cli.console import print_block
+from gpuvet.diagnose.outcome import EXIT_CODES
+from gpuvet.diagnose.programs import Reading
 from gpuvet.model.codec import DecodeError, decode_stored
 from gpuvet.model.facts import Facts
+from gpuvet.model.machine import Machine
 from gpuvet.model.reasons import Reason, Verdict
 from gpuvet.model.report import Finding, Report, Severity
 from gpuvet.model.text import some
 from gpuvet.model.versions import cuda_level
 from gpuvet.nvidia.releases import branch_cuda
+from gpuvet.rules.machines import machine_of
+from gpuvet.rules.program import judge
 from gpuvet_operator.api import names
 from gpuvet_operator.api.names import Json
 from gpuvet_operator.api.record import Record
 from gpuvet_operator.fleet.ownership import Member
 from gpuvet_operator.plugin.affinity import Labels, expression, node_affinity, selector_expressions
-from gpuvet_operator.plugin.output import EXIT_CODES, as_yaml, counted, emit
-from gpuvet_operator.plugin.screen import print_block, print_group, print_warnings
+from gpuvet_operator.plugin.output import as_yaml, counted, emit
+from gpuvet_operator.plugin.screen import print_group, print_warnings
 from gpuvet_operator.plugin.view import View, gpus_of, overall, why_empty, why_unselected
 
 _STATES = ("passed", "failed", "unknown")

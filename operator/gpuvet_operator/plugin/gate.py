@@ -10,7 +10,7 @@ from gpuvet_operator.api.record import LastRun, WorkloadResult
 from gpuvet_operator.controller.status import says_ready
 from gpuvet_operator.fleet.ownership import Member
 from gpuvet_operator.nodes.history import startup_ends
-from gpuvet_operator.plugin.terms import Answer, Terms
+from gpuvet_operator.plugin.rollout import Answer, Terms
 from gpuvet_operator.plugin.view import View, obstacle, why_pending, why_unselected, workloads_of
 from gpuvet_operator.pods.job import Job
 

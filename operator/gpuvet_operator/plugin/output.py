@@ -2,7 +2,6 @@
 
 import io
 import json
-import os
 import select
 import sys
 from collections.abc import Callable
@@ -10,14 +9,13 @@ from typing import Any, TypeVar
 
 import click
 
+from gpuvet.cli import reopen_closed_streams
 from gpuvet.model.codec import encode
-from gpuvet.model.reasons import Verdict
 from gpuvet.model.text import plain
 
 T = TypeVar("T")
 
 SCHEMA = 1
-EXIT_CODES = {Verdict.PASSED: 0, Verdict.FAILED: 1, Verdict.UNKNOWN: 3}
 
 
 class Refused(click.ClickException):
@@ -29,7 +27,7 @@ class Refused(click.ClickException):
         super().__init__(plain(message))
 
 
-class _Forgiving(io.FileIO):
+class _IgnoresBrokenPipe(io.FileIO):
     """click and rich both exit 1 when the reader of a pipe has left, which would read as a failed node."""
 
     def write(self, data: Any, /) -> int:
@@ -40,15 +38,14 @@ class _Forgiving(io.FileIO):
 
 
 def prepare_streams() -> None:
-    for descriptor, name in enumerate(("stdin", "stdout", "stderr")):
-        if (old := getattr(sys, name)) is None:  # it was closed, and the next socket would take its place
-            os.open(os.devnull, os.O_RDWR)
-            setattr(sys, name, os.fdopen(descriptor, "w" if descriptor else "r"))
-        elif descriptor and not old.isatty():
-            raw = io.BufferedWriter(_Forgiving(descriptor, "w", closefd=False))
-            setattr(sys, name, io.TextIOWrapper(raw, old.encoding, "backslashreplace", line_buffering=True))
-        elif descriptor:
+    reopen_closed_streams()
+    for descriptor, name in enumerate(("stdout", "stderr"), 1):
+        if (old := getattr(sys, name)).isatty():
             old.reconfigure(errors="backslashreplace")
+        else:
+            raw = io.BufferedWriter(_IgnoresBrokenPipe(descriptor, "w", closefd=False))
+            stream = io.TextIOWrapper(raw, old.encoding, "backslashreplace", line_buffering=True)
+            setattr(sys, name, stream)
 
 
 def reader_has_left() -> bool:

@@ -8,8 +8,8 @@ from itertools import islice
 
 from gpuvet.model.text import plain
 from gpuvet_operator.plugin.output import tell
+from gpuvet_operator.plugin.rollout import Answer, count
 from gpuvet_operator.plugin.screen import tally
-from gpuvet_operator.plugin.terms import Answer, count
 
 _LOG_EVERY_SECONDS = 5
 _MOST_TOLD = 20  # nodes named as they fail; the result has them all

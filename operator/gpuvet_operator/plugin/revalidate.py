@@ -9,19 +9,21 @@ from datetime import UTC, datetime
 from http import HTTPStatus
 from typing import Any
 
+from gpuvet.cli.console import print_block
+from gpuvet.diagnose.outcome import EXIT_CODES
 from gpuvet.model.codec import encode
 from gpuvet.model.reasons import Verdict
 from gpuvet.model.text import plain, some
 from gpuvet_operator.api import names
 from gpuvet_operator.controller.status import says_ready
 from gpuvet_operator.kube.client import NODES, TRANSPORT_ERRORS, VALIDATIONS, ApiError, Resource
+from gpuvet_operator.plugin.cache import FollowedFeed, Mirror, mirror_of_nodes
 from gpuvet_operator.plugin.connection import Client
 from gpuvet_operator.plugin.gate import Gate
-from gpuvet_operator.plugin.mirror import FollowedFeed, Mirror, mirror_of_nodes
-from gpuvet_operator.plugin.output import EXIT_CODES, Refused, counted, emit, tell
+from gpuvet_operator.plugin.output import Refused, counted, emit, tell
 from gpuvet_operator.plugin.progress import Progress
-from gpuvet_operator.plugin.screen import print_block, print_group, print_warnings, tally
-from gpuvet_operator.plugin.terms import STATES, Answer, Terms, count, is_over, verdict_of
+from gpuvet_operator.plugin.rollout import STATES, Answer, Terms, count, is_over, verdict_of
+from gpuvet_operator.plugin.screen import print_group, print_warnings, tally
 from gpuvet_operator.plugin.view import View, obstacle, why_unselected, workloads_of
 
 _MERGE_PATCH = "merge-patch+json"

@@ -3,35 +3,12 @@
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 
-from rich.console import Console
-from rich.padding import Padding
-from rich.text import Text
-
+from gpuvet.cli.console import print_block
 from gpuvet.model.text import plain, some
 from gpuvet_operator.plugin.output import counted
 
 _MOST_NAMED = 8
 _UNITS = (("d", 86_400), ("h", 3600), ("m", 60))
-# A mark, its stand-in where the output is not Unicode, and a colour.
-_MARKS = {
-    "passed": ("✓", "+", "green"),
-    "failed": ("✗", "x", "red"),
-    "warning": ("!", "!", "yellow"),
-    "note": ("i", "i", "cyan"),
-}
-_NO_VERDICT = ("?", "?", "yellow")
-
-
-def print_block(state: str, heading: str, *lines: str | None) -> None:
-    console = Console()
-    mark, stand_in, colour = _MARKS.get(state, _NO_VERDICT)
-    symbol = mark if console.encoding.startswith("utf") else stand_in
-    console.print(Text(f"{symbol} {plain(heading)}", style=f"bold {colour}"), soft_wrap=True)
-    for line in map(plain, filter(None, lines)):
-        if console.is_terminal:
-            console.print(Padding(Text(line), (0, 0, 0, 2), expand=False))
-        else:  # whole lines, for grep
-            print(f"  {line}")
 
 
 def print_group(state: str, title: str, nodes: Sequence[str], *lines: str | None) -> None:

@@ -6,14 +6,16 @@ from collections.abc import Iterator, Mapping
 
 from rich.console import Console
 
+from gpuvet.cli.console import print_block
+from gpuvet.diagnose.outcome import EXIT_CODES
 from gpuvet.model.text import some
 from gpuvet_operator.api import names
 from gpuvet_operator.fleet.ownership import WORKLOAD_STATES
+from gpuvet_operator.plugin.cache import Mirror
 from gpuvet_operator.plugin.connection import Client
-from gpuvet_operator.plugin.mirror import Mirror
-from gpuvet_operator.plugin.output import EXIT_CODES, counted, emit, reader_has_left
+from gpuvet_operator.plugin.output import counted, emit, reader_has_left
 from gpuvet_operator.plugin.overview import Group, Overview, Summary, overview
-from gpuvet_operator.plugin.screen import print_block, print_group, print_table, print_warnings, tally
+from gpuvet_operator.plugin.screen import print_group, print_table, print_warnings, tally
 
 _TITLES = {"mislabelled": "Wrong labels", "unselected": "Not validated", "warning": "Passed with a warning"}
 _RECOUNT_SECONDS = 60  # time alone can make a run overdue
@@ -87,7 +89,7 @@ def _print_group(group: Group) -> None:
 def _print_validation(validation: Summary, *, among_several: bool) -> None:
     if among_several or validation.suspended:
         suspended = " is suspended" if validation.suspended else ""
-        print_block("note", f"GpuValidation {validation.name}{suspended}: {tally(validation.nodes)}")
+        print_block("info", f"GpuValidation {validation.name}{suspended}: {tally(validation.nodes)}")
     if taints := validation.taints:
         lists = {
             f"{names.FAILED_TAINT} is on": taints.failed,
@@ -95,5 +97,5 @@ def _print_validation(validation: Summary, *, among_several: bool) -> None:
             "A real run would taint": taints.would_taint,
         }
         lines = (f"{what} {counted(len(nodes))}: {some(nodes, 8)}" for what, nodes in lists.items() if nodes)
-        mark = "warning" if taints.over_budget else "note"
+        mark = "warning" if taints.over_budget else "info"
         print_block(mark, f"Taints of {validation.name}", taints.message, *lines)

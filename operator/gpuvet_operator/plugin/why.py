@@ -6,7 +6,9 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
 
+from gpuvet.cli.console import print_block
 from gpuvet.cli.render import print_findings, print_rows
+from gpuvet.diagnose.outcome import EXIT_CODES
 from gpuvet.model.codec import encode, is_known
 from gpuvet.model.reasons import Reason, Verdict
 from gpuvet.model.report import Finding, Severity
@@ -18,10 +20,10 @@ from gpuvet_operator.api.record import Failure, WorkloadResult
 from gpuvet_operator.fleet.ownership import Member
 from gpuvet_operator.kube.client import ApiError, validator_pods
 from gpuvet_operator.nodes.schedule import routine_run_at
+from gpuvet_operator.plugin.cache import mirror_of_nodes
 from gpuvet_operator.plugin.connection import Client
-from gpuvet_operator.plugin.mirror import mirror_of_nodes
-from gpuvet_operator.plugin.output import EXIT_CODES, emit
-from gpuvet_operator.plugin.screen import moment, print_block, print_warnings
+from gpuvet_operator.plugin.output import emit
+from gpuvet_operator.plugin.screen import moment, print_warnings
 from gpuvet_operator.plugin.view import (
     View,
     change_under_way,
@@ -152,7 +154,7 @@ def print_explanation(found: Explanation, view: View) -> None:
     for tried in found.workloads:
         _print_workload(tried, view.members[found.node][0].record.workload(tried.name))
     if found.unknown_fields:
-        print_block("note", "Written by a later version of gpuvet")
+        print_block("info", "Written by a later version of gpuvet")
         _print_fields(found.unknown_fields)
     print_warnings(found.warnings)
     if found.waiting:
@@ -220,7 +222,7 @@ def _print_log(tail: str | None) -> None:
 def _print_failure(failure: Failure, found: Explanation, now: datetime) -> None:
     said = any(each.message == failure.message for each in found.findings)
     print_block(
-        "note",
+        "info",
         f"Last failure: {failure.reason}, {moment(failure.at, now)}",
         None if said else failure.message,
         None
@@ -235,7 +237,7 @@ def _print_failure(failure: Failure, found: Explanation, now: datetime) -> None:
 def _print_workload(tried: Tried, result: WorkloadResult | None) -> None:
     heading = f"Workload {tried.name} {tried.state}"
     if result is None or tried.state in ("pending", "skipped"):
-        print_block("note", heading, tried.image, "It is tried once the node has passed." * (not result))
+        print_block("info", heading, tried.image, "It is tried once the node has passed." * (not result))
         return
     step = f", at step {result.failed_step}" if result.failed_step else ""
     image = " ".join(filter(None, (result.image, result.image_digest and f"({result.image_digest})")))

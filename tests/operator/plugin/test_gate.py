@@ -8,7 +8,7 @@ from plugin.server import Cluster, tried
 
 from gpuvet.model.reasons import Reason
 from gpuvet_operator.plugin.gate import Gate
-from gpuvet_operator.plugin.terms import Terms, is_over, verdict_of
+from gpuvet_operator.plugin.rollout import Terms, is_over, verdict_of
 
 UPGRADE = "nvidia.com/gpu-driver-upgrade-state"
 TOKENS = (f"request-{n}" for n in itertools.count())

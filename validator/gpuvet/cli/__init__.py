@@ -33,11 +33,16 @@ def gpuvet() -> None:
     """Will CUDA work here? If not, exactly why, and what fixes it."""
 
 
-def main() -> None:
+def reopen_closed_streams() -> None:
+    """Otherwise the next file or socket to be opened would take a closed stream's descriptor."""
     for descriptor, name in enumerate(("stdin", "stdout", "stderr")):
-        if getattr(sys, name) is None:  # it was closed, and the next file opened would take its place
+        if getattr(sys, name) is None:
             os.set_inheritable(os.open(os.devnull, os.O_RDWR), True)
-            setattr(sys, name, os.fdopen(descriptor, "w" if descriptor else "r"))
+            setattr(sys, name, os.fdopen(descriptor, "w" if descriptor else "r", closefd=False))
+
+
+def main() -> None:
+    reopen_closed_streams()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a path need not fit the terminal's encoding
     gpuvet(prog_name="gpuvet")

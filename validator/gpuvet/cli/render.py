@@ -4,22 +4,14 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from rich.console import Console
-from rich.padding import Padding
 from rich.text import Text
 
+from gpuvet.cli.console import print_block
 from gpuvet.model.facts import Candidate, Facts, Library, Outcome
 from gpuvet.model.reasons import Reason, Verdict
-from gpuvet.model.report import Finding, Report, Severity
+from gpuvet.model.report import Finding, Report
 from gpuvet.model.text import plain
 from gpuvet.rules.compat import describe_fit
-
-# A mark, its stand-in where the output is not Unicode, and a style.
-_VERDICTS = {
-    Verdict.PASSED: ("✓", "+", "green"),
-    Verdict.FAILED: ("✗", "x", "red"),
-    Verdict.UNKNOWN: ("?", "?", "yellow"),
-}
-_ASIDES = {Severity.WARNING: ("!", "!", "yellow"), Severity.INFO: ("i", "i", "cyan")}
 
 
 def print_report(report: Report) -> None:
@@ -39,38 +31,20 @@ def print_rows(rows: Iterable[tuple[str, str]]) -> None:
 
 
 def print_verdict(report: Report, fixes: Iterable[str] = ()) -> None:
-    console = Console()
-    _heading(console, _VERDICTS[report.verdict], report.headline)
-    for fix in fixes:
-        _indented(console, f"Fix: {plain(fix)}")
+    print_block(report.verdict, report.headline, *(f"Fix: {fix}" for fix in fixes))
 
 
 def print_findings(findings: Iterable[Finding], *, with_fix: bool = True) -> None:
-    console = Console()
     for found in findings:
-        mark = _ASIDES[found.severity] if found.verdict is Verdict.PASSED else _VERDICTS[found.verdict]
-        code = found.evidence.get("cudaError")
-        _heading(console, mark, f"{found.check}  {found.reason}" + (f" (CUDA error {code})" if code else ""))
-        through = found.evidence.get("foundThrough")
-        for line in (
+        code, through = found.evidence.get("cudaError"), found.evidence.get("foundThrough")
+        print_block(
+            found.severity if found.verdict is Verdict.PASSED else found.verdict,
+            found.reason + (f" (CUDA error {code})" if code else ""),
             found.message,
             through and f"Found through: {through}",
-            with_fix and f"Fix: {found.fix}",
-        ):
-            if line:
-                _indented(console, plain(line))
-
-
-def _heading(console: Console, mark: tuple[str, str, str], text: str) -> None:
-    symbol = mark[0] if console.encoding.startswith("utf") else mark[1]
-    console.print(Text(f"{symbol} {text}", style=f"bold {mark[2]}"), soft_wrap=True)
-
-
-def _indented(console: Console, line: str) -> None:
-    if console.is_terminal:
-        console.print(Padding(Text(line), (0, 0, 0, 2), expand=False))
-    else:  # whole lines, for grep
-        console.print(Text(f"  {line}"), soft_wrap=True)
+            f"Fix: {found.fix}" if with_fix else None,
+            label=found.check,
+        )
 
 
 def _summary(facts: Facts) -> Iterable[tuple[str, str]]:

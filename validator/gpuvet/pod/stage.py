@@ -10,10 +10,11 @@ from collections.abc import Callable
 from pathlib import Path
 
 from gpuvet.collect.host import stages
+from gpuvet.diagnose.outcome import internal_error
 from gpuvet.model.codec import decode, encode
 from gpuvet.model.facts import Facts
-from gpuvet.model.reasons import Reason, Verdict
-from gpuvet.model.report import Check, Report, finding
+from gpuvet.model.reasons import Verdict
+from gpuvet.model.report import Check, Report
 from gpuvet.model.requirements import Requirements
 from gpuvet.model.termination import log_line, termination_message
 from gpuvet.rules import judge
@@ -51,8 +52,7 @@ def main() -> int:
         report = _measure(args.stage, args.facts, options)
     except Exception as error:
         sys.excepthook(type(error), error, error.__traceback__)
-        text = f"The {args.stage} stage raised {type(error).__name__}: {error}"
-        report = Report(Verdict.UNKNOWN, (finding(args.stage, Reason.VALIDATOR_ERROR, text),))
+        report = internal_error(args.stage, error, who=f"The {args.stage} stage")
     for found in report.findings:  # for people who read the log
         print(f"{found.severity} {found.reason}: {found.message}", file=sys.stderr, flush=True)
     print(log_line(report), flush=True)

@@ -7,8 +7,9 @@ import pytest
 from forge import elf, fatbin, ptx_text, stub_libcuda, write
 from inspecting import fix, inspect, needs, outcome
 
-from gpuvet.collect.files import judge, read_inputs
+from gpuvet.diagnose.programs import read_inputs
 from gpuvet.model.machine import Machine, Origin
+from gpuvet.rules.program import judge
 
 HERE = platform.machine()
 

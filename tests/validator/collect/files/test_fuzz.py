@@ -19,11 +19,13 @@ from hypothesis import strategies as st
 from seeds import LAYER, RICH, SEEDS, saved
 
 from gpuvet.cli import parse
-from gpuvet.collect.files import UnreadableInput, judge, read_inputs
 from gpuvet.collect.files.binaries.data import BadBinary
 from gpuvet.collect.files.binaries.ldcache import cache_entries
 from gpuvet.collect.files.binaries.reader import read_binary
+from gpuvet.collect.files.budget import UnreadableInput
+from gpuvet.diagnose.programs import read_inputs
 from gpuvet.model.machine import Card, Machine, Origin
+from gpuvet.rules.program import judge
 from gpuvet.rules.program.require import holds
 
 MACHINE = Machine(Origin.TYPED, "550.54.15", "12.4", (Card("L4", "8.9", (14,)),), "2.31", "x86_64")

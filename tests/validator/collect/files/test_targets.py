@@ -11,9 +11,12 @@ from forge import compat_libcuda, elf, fatbin, stub_libcuda, write
 from inspecting import inspect, outcome, refusal, saved_report
 from machines import check, machine_in, report_of
 
-from gpuvet.collect.files import UnreadableInput, inspect_here, judge, machine_of, read_inputs
+from gpuvet.collect.files.budget import UnreadableInput
+from gpuvet.diagnose.programs import inspect_here, read_inputs
 from gpuvet.model.facts import Facts, Model
 from gpuvet.model.report import Report
+from gpuvet.rules.machines import machine_of
+from gpuvet.rules.program import judge
 
 HERE = platform.machine()
 # Named as wheels bundle it, so that no toolkit on this system answers to it.

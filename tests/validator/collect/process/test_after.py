@@ -12,8 +12,8 @@ from steps import run_step
 
 from gpuvet.collect.process.observe import oom_kills
 from gpuvet.collect.process.program import missing_path, refusal
-from gpuvet.collect.process.step import read_output
 from gpuvet.collect.process.trace import Trace
+from gpuvet.diagnose.command import read_output
 from gpuvet.model.process import Ending, FailedOpen
 from gpuvet.model.reasons import Verdict
 from gpuvet.model.report import Report

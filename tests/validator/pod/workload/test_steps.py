@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from gpuvet.collect.process.secrets import Secrets
-from gpuvet.collect.process.step import NOTHING_MEASURED
+from gpuvet.diagnose.command import NOTHING_MEASURED
 from gpuvet.model.termination import read_message
 from gpuvet.pod.workload import step
 from gpuvet.pod.workload.plan import Step

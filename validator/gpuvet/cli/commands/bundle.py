@@ -11,19 +11,13 @@ from typing import NoReturn
 import click
 
 from gpuvet.cli.bundle import write_bundle
-from gpuvet.cli.commands.common import (
-    EXIT_CODES,
-    examine,
-    output_option,
-    read_env_files,
-    root_option,
-    timeout_option,
-)
+from gpuvet.cli.commands.common import examine, output_option, read_env_files, root_option, timeout_option
 from gpuvet.collect.host import stages
 from gpuvet.collect.host.recording.capture import capturing
 from gpuvet.collect.host.recording.model import Recording, Run
 from gpuvet.collect.host.recording.privacy import anonymous
 from gpuvet.collect.process.secrets import Secrets
+from gpuvet.diagnose.outcome import EXIT_CODES
 from gpuvet.model.text import plain
 
 

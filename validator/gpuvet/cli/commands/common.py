@@ -9,16 +9,14 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import click
 
 from gpuvet.collect.host import stages
+from gpuvet.diagnose.outcome import EXIT_CODES, INTERRUPTED, internal_error
 from gpuvet.model import durations
-from gpuvet.model.reasons import Reason, Verdict
-from gpuvet.model.report import Check, Report, finding
+from gpuvet.model.report import Check, Report
 from gpuvet.rules import judge
 
 if TYPE_CHECKING:
     from gpuvet.collect.process.envfile import Entry
 
-EXIT_CODES = {Verdict.PASSED: 0, Verdict.FAILED: 1, Verdict.UNKNOWN: 3}  # 2 is bad usage
-INTERRUPTED = 130
 _LONGEST_TIMEOUT = 3600
 _Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -51,7 +49,7 @@ def _valid_root(_: click.Context, __: click.Parameter, root: Path) -> Path:
 
 
 def read_env_files(files: Iterable[Path]) -> list["Entry"]:
-    from gpuvet.collect.process.envfile import BadEnvFile, read_env_file  # `check` has no use for it
+    from gpuvet.collect.process.envfile import BadEnvFile, read_env_file  # spares `check` the import
 
     entries = []
     for file in files:
@@ -89,14 +87,13 @@ timeout_option = probe_timeout_option("--timeout")
 
 
 def examine(options: stages.Options) -> Report:
-    """Left to click and Python, these two would exit 1, which means that the machine failed."""
+    """Check this machine. On Ctrl-C, click would exit 1, which means that the machine failed."""
     try:
         return judge(stages.measure_all(options))
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)
     except Exception as error:
-        text = f"gpuvet raised {type(error).__name__}: {error}"
-        return Report(Verdict.UNKNOWN, (finding(Check.DRIVER, Reason.VALIDATOR_ERROR, text),))
+        return internal_error(Check.DRIVER, error)
 
 
 def finish(report: Report, output: str) -> NoReturn:

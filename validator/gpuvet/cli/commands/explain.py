@@ -15,11 +15,12 @@ from typing import Any, NoReturn
 import click
 
 from gpuvet.cli import lookup
-from gpuvet.cli.commands.common import INTERRUPTED, finish, output_option
+from gpuvet.cli.commands.common import finish, output_option
 from gpuvet.collect.logs import read_log
 from gpuvet.collect.logs.stream import BLOCK
-from gpuvet.model.reasons import Reason, Verdict
-from gpuvet.model.report import SCHEMA, Check, Report, finding
+from gpuvet.diagnose.outcome import INTERRUPTED, internal_error
+from gpuvet.model.reasons import Verdict
+from gpuvet.model.report import SCHEMA, Check, Report
 from gpuvet.model.text import plain
 from gpuvet.rules.logs.diagnosis import judge_log
 
@@ -63,10 +64,9 @@ def _explained(chunks: Iterable[bytes]) -> Report:
         sys.exit(INTERRUPTED)
     except click.ClickException:
         raise
-    except Exception as error:  # exit 1 would mean a recognised failure
-        text = f"gpuvet raised {type(error).__name__}: {error}"
+    except Exception as error:
         fix = "Report this to gpuvet, with the text if you can share it."
-        return Report(Verdict.UNKNOWN, (finding(Check.LOG, Reason.VALIDATOR_ERROR, text, fix=fix),))
+        return internal_error(Check.LOG, error, fix=fix)
 
 
 def _read(source: str) -> Iterator[bytes]:

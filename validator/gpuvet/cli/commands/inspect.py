@@ -1,4 +1,4 @@
-"""`gpuvet inspect`. Its options for a target are also those of `kubectl gpuvet fit`."""
+"""`gpuvet inspect`."""
 
 import json
 import os
@@ -12,18 +12,20 @@ from typing import Any, NoReturn
 import click
 
 from gpuvet.cli import parse
-from gpuvet.cli.commands.common import EXIT_CODES, INTERRUPTED, Typed, finish, output_option, time_limit
-from gpuvet.collect.files import Reading, UnreadableInput, judge, machine_of, read_inputs, this_machine
-from gpuvet.collect.files.budget import Progress
+from gpuvet.cli.commands.common import Typed, finish, output_option, time_limit
+from gpuvet.collect.files.budget import Progress, UnreadableInput
 from gpuvet.collect.host import stages
+from gpuvet.diagnose.outcome import EXIT_CODES, INTERRUPTED, internal_error
+from gpuvet.diagnose.programs import Reading, read_inputs, this_machine
 from gpuvet.model.codec import decode, decode_stored
 from gpuvet.model.facts import Facts
 from gpuvet.model.machine import Card, Machine, Origin
-from gpuvet.model.reasons import Reason, Verdict
-from gpuvet.model.report import SCHEMA, Check, Report, finding
+from gpuvet.model.report import SCHEMA, Check
 from gpuvet.model.text import plain
 from gpuvet.nvidia.releases import branch_cuda
 from gpuvet.rules.identity import identified
+from gpuvet.rules.machines import machine_of
+from gpuvet.rules.program import judge
 
 DEFAULT_SECONDS, _LONGEST_SECONDS = 1800, 86_400
 _LARGEST_REPORT = 8 << 20
@@ -35,7 +37,7 @@ class _Unreadable(click.ClickException):
 
 
 def _saved_facts(name: str) -> Facts:
-    """Read `gpuvet check -o json`, or a GpuNodeReport, in whichever Unicode a shell saved it."""
+    """Read `gpuvet check -o json`, or a GpuNodeReport, saved as UTF-8 or UTF-16."""
     try:
         with click.open_file(name, "rb") as file:
             text = file.read(_LARGEST_REPORT + 1)
@@ -59,32 +61,11 @@ def _saved_facts(name: str) -> Facts:
     return facts
 
 
-driver_option = click.option(
-    "--driver",
-    type=Typed("version", parse.parse_driver),
-    help="The target's driver: 550.54.15, 550 or R550.",
-)
-cpu_option = click.option(
-    "--cpu",
-    type=Typed("arch", parse.parse_cpu),
-    help="The target's CPU, which also picks an image's platform.",
-)
-glibc_option = click.option(
-    "--glibc", type=Typed("version", parse.parse_glibc), help="The target's glibc: 2.31."
-)
-seconds_option = click.option(
-    "--timeout",
-    "seconds",
-    type=time_limit(_LONGEST_SECONDS),
-    default=f"{DEFAULT_SECONDS // 60}m",
-    show_default=True,
-    help="Time allowed for reading the inputs.",
-)
-
-
 @click.command(short_help="Say whether a program will run on a GPU machine.")
 @click.argument("paths", nargs=-1, required=True, metavar="PATH...")
-@driver_option
+@click.option(
+    "--driver", type=Typed("version", parse.parse_driver), help="The target's driver: 550.54.15, 550 or R550."
+)
 @click.option(
     "--gpu",
     "gpus",
@@ -95,15 +76,26 @@ seconds_option = click.option(
 @click.option(
     "--brand", type=Typed("brand", parse.parse_brand), help="Its brand, such as geforce or datacenter."
 )
-@glibc_option
-@cpu_option
+@click.option("--glibc", type=Typed("version", parse.parse_glibc), help="The target's glibc: 2.31.")
+@click.option(
+    "--cpu",
+    type=Typed("arch", parse.parse_cpu),
+    help="The target's CPU, which also picks an image's platform.",
+)
 @click.option(
     "--target",
     "saved",
     type=Typed("file", _saved_facts),
     help="The target's saved `gpuvet check -o json`. The options above replace its values.",
 )
-@seconds_option
+@click.option(
+    "--timeout",
+    "seconds",
+    type=time_limit(_LONGEST_SECONDS),
+    default=f"{DEFAULT_SECONDS // 60}m",
+    show_default=True,
+    help="Time allowed for reading the inputs.",
+)
 @output_option
 def inspect(paths: tuple[str, ...], seconds: float, output: str, **target: Any) -> NoReturn:
     """Say whether a program will run on a GPU machine, without running it.
@@ -123,12 +115,9 @@ def inspect(paths: tuple[str, ...], seconds: float, output: str, **target: Any) 
         sys.exit(INTERRUPTED)
     except click.ClickException:
         raise
-    except Exception as error:  # left to Python it would exit 1, which means that the program will not run
-        text = f"gpuvet raised {type(error).__name__}: {error}"
+    except Exception as error:
         fix = "Report this to gpuvet, with the input if you can share it."
-        finish(
-            Report(Verdict.UNKNOWN, (finding(Check.PROGRAM, Reason.VALIDATOR_ERROR, text, fix=fix),)), output
-        )
+        finish(internal_error(Check.PROGRAM, error, fix=fix), output)
     if output == "json":
         finish(report, output)
     from gpuvet.cli.render_inspection import print_inspection  # rich is slow to import

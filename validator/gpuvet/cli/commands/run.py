@@ -14,11 +14,12 @@ import click
 from gpuvet.cli.commands.common import Typed, output_option, probe_timeout_option, read_env_files, root_option
 from gpuvet.cli.run.log_files import LogFolder
 from gpuvet.cli.run.record import LoadTest, Record, Result
-from gpuvet.cli.run.session import Plan, Session, our_fault
+from gpuvet.cli.run.session import Plan, Session
 from gpuvet.collect.host.files import read_text
 from gpuvet.collect.process import signals
 from gpuvet.collect.process.program import missing_path
 from gpuvet.collect.process.secrets import Secrets
+from gpuvet.diagnose.outcome import internal_error
 from gpuvet.model import durations
 from gpuvet.model.process import signal_name
 from gpuvet.model.reasons import Verdict
@@ -137,7 +138,7 @@ def run(
     except signals.Stopped:
         pass
     except Exception as error:  # the command's own exit code must come through
-        _say(secrets.hide(our_fault(error).findings[0].message))
+        _say(secrets.hide(internal_error(Check.RUN, error).findings[0].message))
     os._exit(result.run.exit_code)  # a flush at exit to a reader that has left would change the code
 
 
@@ -150,7 +151,7 @@ def _result(session: Session) -> Result:
         _say(f"Stopped by {signal_name(stop.number)}.")
         os._exit(128 + stop.number)
     except Exception as error:
-        return session.secrets.hide_in(Result(our_fault(error), record))
+        return session.secrets.hide_in(Result(internal_error(Check.RUN, error), record))
 
 
 def _log_folder(folder: Path | None, traced: bool) -> LogFolder | None:

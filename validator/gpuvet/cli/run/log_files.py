@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
+from gpuvet.collect.process.streams import write_all
 from gpuvet.model.process import Sink
 
 
@@ -44,8 +45,8 @@ class LogFolder:
 
     def _write(self, stream: str, chunk: bytes) -> None:
         try:
-            while chunk and stream not in self._errors:
-                chunk = chunk[os.write(self._files[stream], chunk) :]
+            if stream not in self._errors:
+                write_all(self._files[stream], chunk)
         except OSError as error:  # a full disk must not stop the command
             self._errors[stream] = error.strerror or "an error"
 

@@ -15,12 +15,13 @@ from gpuvet.collect.process.envfile import Entry
 from gpuvet.collect.process.program import exit_code_for, locate, make_executable, missing_path
 from gpuvet.collect.process.secrets import Secrets
 from gpuvet.collect.process.signals import Stopped
-from gpuvet.collect.process.step import NOTHING_MEASURED, judged
 from gpuvet.collect.process.supervise import execute
-from gpuvet.collect.process.survey import survey
+from gpuvet.diagnose.command import NOTHING_MEASURED, diagnose_command
+from gpuvet.diagnose.outcome import internal_error
+from gpuvet.diagnose.preflight import preflight
 from gpuvet.model.process import Command, Ending, last_line
 from gpuvet.model.reasons import Reason, Trait, Verdict
-from gpuvet.model.report import Check, Finding, Report, Severity, finding
+from gpuvet.model.report import Check, Finding, Report, Severity
 from gpuvet.rules.process import in_words
 
 _LOAD_SECONDS = 10
@@ -77,7 +78,9 @@ class Session:
             report = Report(Verdict.FAILED, (*missing, *filter(None, [refused])))
             return Result(report, replace(record, exit_code=code))
 
-        live = survey(program, command.env, plan.root, plan.check_timeout) if plan.check else NOTHING_MEASURED
+        live = (
+            preflight(program, command.env, plan.root, plan.check_timeout) if plan.check else NOTHING_MEASURED
+        )
         record = replace(record, preflight=live.verdict if plan.check else None)
         if plan.strict and plan.check and live.verdict is not Verdict.PASSED:
             return _held_back(live, record)
@@ -120,7 +123,7 @@ class Session:
         """The arguments are left out, so that a program which ignores --help has no work to start on."""
         trial = replace(command, argv=(command.argv[0], "--help"), timeout=_LOAD_SECONDS)
         ending = _trial(trial)
-        report = judged(trial, ending, live)
+        report = diagnose_command(trial, ending, live)
         # A program that refuses --help, or takes no notice of it, has still loaded.
         failed = (
             ending.refusal or ending.exit_code == 127 or report.reason in Reason.having(Trait.CANNOT_LOAD)
@@ -152,18 +155,13 @@ class Session:
         wanted = plan.check and not (ending.succeeded or self.stop_asked)
         try:
             if wanted and ending.seconds > _FACTS_HOLD_SECONDS:
-                live = survey(program, command.env, plan.root, plan.check_timeout)
-            return judged(command, ending, live)
+                live = preflight(program, command.env, plan.root, plan.check_timeout)
+            return diagnose_command(command, ending, live)
         except Stopped:
             self.stop_asked = True
-            return judged(command, ending, live)
+            return diagnose_command(command, ending, live)
         except Exception as error:  # the command's own exit code must come through
-            return our_fault(error)
-
-
-def our_fault(error: Exception) -> Report:
-    text = f"gpuvet raised {type(error).__name__}: {error}"
-    return Report(Verdict.UNKNOWN, (finding(Check.RUN, Reason.VALIDATOR_ERROR, text),))
+            return internal_error(Check.RUN, error)
 
 
 def _trial(command: Command) -> Ending:

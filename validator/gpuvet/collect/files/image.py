@@ -13,7 +13,7 @@ from gpuvet.collect.files.budget import Budget, UnreadableInput
 from gpuvet.collect.files.command import started_by
 from gpuvet.collect.files.layers import DIGEST, apply_layer, decompressed
 from gpuvet.collect.files.loader import Loader
-from gpuvet.collect.files.survey import Survey, requirements_in
+from gpuvet.collect.files.scanner import Scanner, requirements_in
 from gpuvet.collect.files.tree import Entry
 from gpuvet.collect.files.unpacked import MemoryTree
 from gpuvet.model.codec import DecodeError, decode
@@ -146,8 +146,8 @@ def program_in(name: str, kind: Kind, tree: MemoryTree, config: Config) -> Progr
     cwd = posixpath.join("/", process.working_dir or "")
     words = started_by((*(process.entrypoint or ()), *(process.cmd or ())))
     starts = (next(_commands(word, environ.get("PATH", _USUAL_PATH), cwd, tree), "") for word in words)
-    survey = Survey(name, kind, Loader(tree, environ, cwd, injected=True))
-    program = survey.of_tree(list(dict.fromkeys(starts)))
+    scanner = Scanner(name, kind, Loader(tree, environ, cwd, injected=True))
+    program = scanner.of_tree(list(dict.fromkeys(starts)))
     return replace(
         program,
         require=requirements_in(environ),

@@ -9,7 +9,7 @@ from pathlib import Path
 from gpuvet.collect.files.binaries.data import BadBinary
 from gpuvet.collect.files.budget import Budget, UnreadableInput
 from gpuvet.collect.files.loader import Loader
-from gpuvet.collect.files.survey import Survey, requirements_in
+from gpuvet.collect.files.scanner import Scanner, requirements_in
 from gpuvet.collect.files.tree import DiskTree
 from gpuvet.model.programs import Kind, Program
 
@@ -30,7 +30,7 @@ def of_this_system(name: str, environ: Mapping[str, str], budget: Budget) -> Pro
     loader = Loader(tree, environ, os.path.realpath("."))
     if Path(real).is_dir():
         os.scandir(real).close()
-        program = Survey(name, Kind.FOLDER, loader, real).of_tree()
+        program = Scanner(name, Kind.FOLDER, loader, real).of_tree()
     else:
         start = _start_of(real)
         content = tree.content(real)
@@ -39,7 +39,7 @@ def of_this_system(name: str, environ: Mapping[str, str], budget: Budget) -> Pro
             raise UnreadableInput(f"it is {what or ('not ' + _KINDS if start else 'empty')}")
         if isinstance(content, BadBinary):
             raise UnreadableInput(str(content))
-        program = Survey(name, Kind.FILE, loader, real).of_file(content)
+        program = Scanner(name, Kind.FILE, loader, real).of_file(content)
     return replace(program, require=requirements_in(environ))
 
 
@@ -58,7 +58,7 @@ def of_any_kind(name: str, environ: Mapping[str, str], cpu: str | None, budget: 
         root = os.path.realpath(path)
         tree = DiskTree(root, budget)
         if Path(root).name not in ("", "usr") and _is_root(tree):  # /usr holds the loader too
-            return Survey(name, Kind.ROOT, Loader(tree, {}, "/", injected=True)).of_tree()
+            return Scanner(name, Kind.ROOT, Loader(tree, {}, "/", injected=True)).of_tree()
     elif _start_of(path).startswith(b"PK"):
         from gpuvet.collect.files.wheel import read_wheel
 

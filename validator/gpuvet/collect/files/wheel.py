@@ -13,7 +13,7 @@ from typing import IO, cast
 from gpuvet.collect.files.binaries.data import BadBinary
 from gpuvet.collect.files.budget import Budget, UnreadableInput
 from gpuvet.collect.files.loader import Loader
-from gpuvet.collect.files.survey import Survey
+from gpuvet.collect.files.scanner import Scanner
 from gpuvet.collect.files.unpacked import MemoryTree, Node, member_path
 from gpuvet.model.programs import Kind, Program
 from gpuvet.model.versions import order
@@ -82,10 +82,10 @@ def read_wheel(name: str, budget: Budget) -> Program:
                 _add(tree, archive, member)
     except (*_CORRUPT, ValueError, OverflowError) as error:
         raise UnreadableInput(f"it is cut short or corrupt as a zip archive: {error}") from None
-    survey = Survey(
+    scanner = Scanner(
         name, Kind.WHEEL, Loader(tree, {}, "/"), supplier=partial(supplier, dependencies=dependencies)
     )
-    program = survey.of_tree()
+    program = scanner.of_tree()
     return replace(program, unreadable=(*program.unreadable, *tree.refused.items()))
 
 

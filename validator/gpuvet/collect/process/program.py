@@ -12,13 +12,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from gpuvet.collect.files.binaries.elf import cpu_name
 from gpuvet.collect.host.files import mapped
 from gpuvet.model.reasons import Reason, Trait
 from gpuvet.model.report import Check, Finding, finding
 from gpuvet.model.text import some
 
 _MOST_LISTED = 20
-_MACHINES = {3: "i386", 21: "ppc64le", 22: "s390x", 40: "arm", 62: "x86_64", 183: "aarch64", 243: "riscv64"}
 _FOREIGN = {b"MZ": "Windows", b"\xcf\xfa\xed\xfe": "macOS", b"\xca\xfe\xba\xbe": "macOS"}
 # Where the file itself is not at fault.
 _FIXES: dict[int, str] = {
@@ -134,8 +134,9 @@ def refusal(path: str, error: int) -> Finding:
 
 
 def _binary(path: str, start: bytes, error: int) -> Finding | None:
-    (number,) = struct.unpack_from(">H" if start[5:6] == b"\2" else "<H", start.ljust(20), 18)
-    built_for, here = _MACHINES.get(number, f"ELF machine {number}"), platform.machine()
+    order = ">" if start[5:6] == b"\2" else "<"
+    (machine,) = struct.unpack_from(f"{order}H", start.ljust(20), 18)
+    built_for, here = cpu_name(machine, order), platform.machine()
     if built_for != here and len(start) >= 20:
         message = f"{path} is built for {built_for}, and this machine is {here}."
         return finding(Check.RUN, Reason.WRONG_ARCHITECTURE, message, path=path, builtFor=built_for)

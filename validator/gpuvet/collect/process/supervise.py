@@ -12,9 +12,9 @@ from signal import Signals
 from gpuvet.collect.process import signals, terminal
 from gpuvet.collect.process.observe import LibcudaWatch, oom_kills
 from gpuvet.collect.process.program import exit_code_for, locate, refusal
+from gpuvet.collect.process.stdio import Wiring
 from gpuvet.collect.process.streams import Pump, drain_after_us
 from gpuvet.collect.process.trace import Trace, strace_words
-from gpuvet.collect.process.wiring import Wiring
 from gpuvet.model.process import Command, Ending
 
 _KILL_AFTER = 2.0  # and as long again before we give up on a process that is stuck in the driver

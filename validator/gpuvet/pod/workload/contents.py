@@ -11,11 +11,12 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from gpuvet.collect.files import UnreadableInput, inspect_here, judge, this_machine
-from gpuvet.collect.files.survey import requirements_in
+from gpuvet.collect.files.budget import UnreadableInput
+from gpuvet.collect.files.scanner import requirements_in
 from gpuvet.collect.host import isolate
 from gpuvet.collect.host.isolate import Probe
 from gpuvet.collect.process.program import locate, missing_path
+from gpuvet.diagnose.programs import inspect_here, this_machine
 from gpuvet.model.facts import Facts, ProbeFailure
 from gpuvet.model.programs import Kind, Program
 from gpuvet.model.reasons import Reason, Verdict
@@ -24,6 +25,7 @@ from gpuvet.pod.workload.plan import Plan
 from gpuvet.pod.workload.runtimes import cuda_runtimes
 from gpuvet.pod.workload.user import closed_path
 from gpuvet.rules.probe_failures import probe_failure_finding
+from gpuvet.rules.program import judge
 from gpuvet.rules.program.roles import assign_roles
 from gpuvet.rules.workload import AssumedUser, as_a_runtime, runtime_findings
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from gpuvet.collect.host import stages
 from gpuvet.collect.process.secrets import Secrets, secret_variables
+from gpuvet.diagnose.outcome import EXIT_CODES, internal_error
 from gpuvet.model.codec import decode
 from gpuvet.model.facts import Facts, Target
 from gpuvet.model.reasons import Reason, Trait, Verdict
@@ -43,8 +44,7 @@ def validate(plan_json: str, options: stages.Options, scratch: Path, message: Pa
         if switch:
             report = replace(report, findings=tuple(map(switch.named_in, report.findings)))
     except Exception as error:
-        text = f"The workload's probe raised {type(error).__name__}: {error}"
-        report = Report(Verdict.UNKNOWN, (finding(Check.RUN, Reason.VALIDATOR_ERROR, text),))
+        report = internal_error(Check.RUN, error, who="The workload's probe")
         tail = tuple(map(plain, secrets.hide(traceback.format_exc()).splitlines()))
     facts = report.facts
     report = Report(
@@ -56,7 +56,7 @@ def validate(plan_json: str, options: stages.Options, scratch: Path, message: Pa
     lines = [*(f"{f.severity} {f.reason}: {f.message}" for f in report.findings), *(f"| {t}" for t in tail)]
     print(*lines, log_line(report), sep="\n", flush=True)
     message.write_text(termination_message(report))
-    return {Verdict.PASSED: 0, Verdict.FAILED: 1, Verdict.UNKNOWN: 3}[report.verdict]
+    return EXIT_CODES[report.verdict]
 
 
 def _hidden(found: Finding, secrets: Secrets) -> Finding:

@@ -14,8 +14,8 @@ from gpuvet.collect.host import isolate
 from gpuvet.collect.host.isolate import Watch
 from gpuvet.collect.process.observe import oom_kills
 from gpuvet.collect.process.secrets import Secrets
-from gpuvet.collect.process.step import judged
 from gpuvet.collect.process.supervise import execute
+from gpuvet.diagnose.command import diagnose_command
 from gpuvet.model.facts import FailureKind, ProbeFailure
 from gpuvet.model.process import Command, Ending, signal_name
 from gpuvet.model.reasons import Reason
@@ -72,7 +72,7 @@ def _supervise(step: Step, env: Mapping[str, str], live: Report, secrets: Secret
         return Broken((finding(Check.RUN, Reason.VALIDATOR_ERROR, text, fix=fix),), _tail(ending, secrets))
     live = live if ending.libcuda else _blaming_the_stub(live)
     known = set(map(_identity, map(aside, live.findings)))
-    cause, *rest = judged(command, ending, live).findings
+    cause, *rest = diagnose_command(command, ending, live).findings
     if "mode" in cause.evidence:
         path = shlex.quote(cause.evidence["path"])
         cause = replace(cause, fix=f"Run `chmod a+rx {path}` where the image is built, or set runAsUser.")

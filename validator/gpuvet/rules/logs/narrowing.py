@@ -9,9 +9,7 @@ from gpuvet.model.requirements import CudaSupport
 from gpuvet.model.symptoms import LogFacts
 from gpuvet.model.text import some
 from gpuvet.nvidia.causes import NO_LIBCUDA, NO_MODULE
-from gpuvet.nvidia.gpus import (
-    BRANDS_WITHOUT_FORWARD_COMPAT,
-)
+from gpuvet.nvidia.gpus import BRANDS_WITHOUT_FORWARD_COMPAT
 from gpuvet.rules.compat import without_forward_compat
 from gpuvet.rules.cuda import Driver
 from gpuvet.rules.logs.problems import is_newer, libcuda_in, off_path_folder, version_problems

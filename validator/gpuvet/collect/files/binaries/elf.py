@@ -27,6 +27,12 @@ _FLAGS_1, _VERDEF, _VERNEED, _DF_1_PIE = 0x6FFFFFFB, 0x6FFFFFFC, 0x6FFFFFFE, 0x0
 _VER_FLG_WEAK = 2
 
 
+def cpu_name(machine: int, byte_order: str) -> str:
+    """Return the name that uname gives the CPU of an ELF header's e_machine."""
+    name = _CPUS.get(machine, f"ELF machine {machine}")
+    return "ppc64le" if name == "ppc64" and byte_order == "<" else name
+
+
 class NotAProgram(BadBinary):
     """A sound ELF file that no loader loads, such as an object file or a core dump."""
 
@@ -51,9 +57,7 @@ class Elf:
         if machine in _NOT_CPUS or self._type not in (_ET_EXEC, _ET_DYN):
             what = _NOT_CPUS.get(machine, "an object file or a core dump")
             raise NotAProgram(f"it is {what}, not a program or a shared library")
-        self.cpu = _CPUS.get(machine, f"ELF machine {machine}")
-        if self.cpu == "ppc64" and self._order == "<":
-            self.cpu = "ppc64le"
+        self.cpu = cpu_name(machine, self._order)
         self._segments = self._read_segments(ph_at, ph_size, ph_count)
         self.sections = self._read_sections(sh_at, sh_size, sh_count, names) if sh_at and sh_count else {}
         self._dynamic = self._read_dynamic()

@@ -12,7 +12,7 @@ from gpuvet.rules.process import diagnose
 NOTHING_MEASURED = Report(Verdict.UNKNOWN)
 
 
-def judged(command: Command, ending: Ending, live: Report) -> Report:
+def diagnose_command(command: Command, ending: Ending, live: Report) -> Report:
     program = locate(command.argv[0], {**os.environ, **command.env})
     uses_cuda = not (ending.succeeded or program.refusal) and names_cuda(program.path)
     return diagnose(command.argv[0], ending, live, read_output(ending), names_cuda=uses_cuda)

@@ -22,7 +22,7 @@ _ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta", "*.dist-info", "etc")
 
 
 @dataclass
-class Survey:
+class Scanner:
     name: str
     kind: Kind
     loader: Loader

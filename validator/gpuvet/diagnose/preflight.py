@@ -20,7 +20,7 @@ _INSPECT_SECONDS = 10
 _ROUNDS = 8  # of probes, each of which may take the whole timeout
 
 
-def survey(program: str, env: Mapping[str, str], root: Path, timeout: float) -> Report:
+def preflight(program: str, env: Mapping[str, str], root: Path, timeout: float) -> Report:
     """Raises Stopped if a signal asks for that meanwhile."""
     flags = ("-I" if sys.flags.isolated else "-P", "-X", f"utf8={sys.flags.utf8_mode}")
     argv = (sys.executable, *flags, "-m", __name__, program, str(root), str(timeout))
@@ -51,7 +51,8 @@ def _main(program: str, root: str, timeout: str) -> None:
     report = judge(stages.measure_all(stages.Options(Path(root), float(timeout))))
     print("\n" + log_line(report), flush=True)  # this much stands, whatever becomes of the rest
 
-    from gpuvet.collect.files import UnreadableInput, inspect_here
+    from gpuvet.collect.files.budget import UnreadableInput
+    from gpuvet.diagnose.programs import inspect_here
 
     try:
         found = inspect_here([Path(program)], report.facts, os.environ, seconds=_INSPECT_SECONDS).findings

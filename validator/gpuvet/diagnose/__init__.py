@@ -1,0 +1,1 @@
+"""Joins collectors to rules, for the steps that the commands, the pods and the plugin share."""

@@ -1,0 +1,71 @@
+"""Will a program run on a GPU machine? Inputs are read once, and can then be judged for many machines.
+
+Input that cannot be read raises UnreadableInput. When time runs out, the report is Unknown, with Timeout.
+"""
+
+import os
+import platform
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from gpuvet.collect.files import inputs
+from gpuvet.collect.files.budget import Budget, OutOfTime, Progress, UnreadableInput
+from gpuvet.model.facts import Facts
+from gpuvet.model.machine import Machine, Origin
+from gpuvet.model.programs import Kind, Program
+from gpuvet.model.report import Report
+from gpuvet.model.text import plain
+from gpuvet.rules.machines import machine_of
+from gpuvet.rules.program import judge
+from gpuvet.rules.program.roles import FileRoles, assign_roles
+
+Reading = tuple[FileRoles, ...]
+
+
+def inspect_here(
+    paths: Sequence[Path], machine: Facts, environ: Mapping[str, str], *, seconds: float | None = None
+) -> Report:
+    """Judge ELF files and folders of this system, as started with `environ`, against `machine`'s driver and
+    GPUs. The report's facts are `machine`'s, with `inspection` added. A script is UnreadableInput."""
+    budget = Budget(seconds)
+    reading = _read(
+        [str(path) for path in paths], budget, lambda n: inputs.of_this_system(n, environ, budget)
+    )
+    report = judge(reading, this_machine(machine))
+    return replace(report, facts=replace(machine, inspection=report.facts.inspection))
+
+
+def read_inputs(
+    names: Sequence[str],
+    environ: Mapping[str, str],
+    *,
+    cpu: str | None = None,
+    seconds: float | None = None,
+    progress: Progress | None = None,
+) -> Reading:
+    """Read files, wheels, folders and images. `cpu` picks an image's platform; this machine's by default."""
+    budget = Budget(seconds, progress)
+    return _read(names, budget, lambda name: inputs.of_any_kind(name, environ, cpu, budget))
+
+
+def this_machine(facts: Facts) -> Machine:
+    try:
+        glibc = (os.confstr("CS_GNU_LIBC_VERSION") or "").removeprefix("glibc ")
+    except (ValueError, OSError):
+        glibc = ""
+    return replace(machine_of(facts, cpu=platform.machine()), origin=Origin.HERE, glibc=glibc or None)
+
+
+def _read(names: Sequence[str], budget: Budget, read: Callable[[str], Program]) -> Reading:
+    programs = []
+    for name in names:
+        budget.next_input(name)
+        try:
+            programs.append(read(name))
+        except OutOfTime as error:
+            programs.append(Program(name, Kind.FILE, out_of_time=str(error)))
+        except (UnreadableInput, OSError) as error:
+            why = (error.strerror if isinstance(error, OSError) else None) or str(error)
+            raise UnreadableInput(plain(f"cannot inspect {name}: {why}")) from None
+    return tuple(map(assign_roles, programs))
