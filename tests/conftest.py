@@ -12,8 +12,8 @@ ON_THE_HOST = ("gpu", "cluster", "lab")
 # These send signals, mount, trace or unpack bombs, so root never runs them unconfined unless it asks to.
 # Nor does it run those marked `nvidia`: NVIDIA's libraries make device nodes and load modules.
 RISKY = (
-    *("portable", "lab/test_confinement.py", "validator/pod/workload", "validator/collect/process"),
-    *("validator/collect/host/test_isolate.py", "validator/collect/files/test_hostile.py"),
+    *("portable", "lab/test_confinement.py", "validator/pod/workload", "validator/cli/run"),
+    *("validator/collect/host/test_isolate.py", "validator/cli/inspect/test_hostile.py"),
     "validator/collect/files/test_fuzz.py",
 )
 REFUSAL = pytest.StashKey[str]()

@@ -1,4 +1,4 @@
-"""A node affinity that selects some nodes and no others, by labels that bear on CUDA where they can."""
+"""A node affinity that selects some nodes and no others, preferring labels that matter to CUDA."""
 
 import itertools
 import re
@@ -10,7 +10,7 @@ from gpuvet_operator.api.names import Json
 Labels = Mapping[str, str]
 
 # In order of preference. A zone or a pool might separate the nodes too, but only by chance.
-_TELLING = (
+_CUDA_LABELS = (
     (names.CUDA_LEVEL,),
     (names.DRIVER_VERSION,),
     ("kubernetes.io/arch",),
@@ -46,18 +46,18 @@ def selector_expressions(selector: str) -> list[Json]:
 def node_affinity(wanted: Sequence[Labels], others: Mapping[str, Labels], given: Sequence[Json]) -> Json:
     """Every node here meets `given` already. The wanted ones have passed, and there is at least one."""
     common = [expression(names.VALIDATED, "In", "true"), *given]
-    rivals = {name: labels for name, labels in others.items() if labels.get(names.VALIDATED) == "true"}
-    # The floor is there even if no node is below it today, since one may join.
+    unwanted = {name: labels for name, labels in others.items() if labels.get(names.VALIDATED) == "true"}
+    # Always require the lowest CUDA level that fits, since a node with a lower one may join later.
     pinned = any(
         g["key"] in (names.CUDA_LEVEL, names.DRIVER_VERSION) and g["operator"] == "In" for g in given
     )
     if not pinned and (floor := min(map(_level, wanted))):
         common.append(expression(names.CUDA_LEVEL, "Gt", str(floor - 1)))
-        rivals = {name: labels for name, labels in rivals.items() if _level(labels) >= floor}
-    keys = _best_keys(wanted, list(rivals.values()))
+        unwanted = {name: labels for name, labels in unwanted.items() if _level(labels) >= floor}
+    keys = _best_keys(wanted, list(unwanted.values()))
     kinds = {_kind(labels, keys) for labels in wanted}
     # A field's requirement takes only one value.
-    left = sorted(name for name, labels in rivals.items() if _kind(labels, keys) in kinds)
+    left = sorted(name for name, labels in unwanted.items() if _kind(labels, keys) in kinds)
     by_name = {"matchFields": [expression("metadata.name", "NotIn", name) for name in left]} if left else {}
     terms = [{"matchExpressions": [*common, *own]} | by_name for own in _expressions(keys, kinds)]
     return {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}}
@@ -72,19 +72,19 @@ def _kind(labels: Labels, keys: Sequence[str]) -> tuple[str | None, ...]:
     return tuple(map(labels.get, keys))
 
 
-def _best_keys(wanted: Sequence[Labels], rivals: Sequence[Labels]) -> tuple[str, ...]:
-    """Return the first of the shortest choices of keys that let the fewest rivals through."""
+def _best_keys(wanted: Sequence[Labels], unwanted: Sequence[Labels]) -> tuple[str, ...]:
+    """Return the label keys that exclude the most unwanted nodes. Fewer and earlier keys win ties."""
 
     def let_through(keys: tuple[str, ...]) -> int:
         kinds = {_kind(labels, keys) for labels in wanted}
-        return sum(_kind(labels, keys) in kinds for labels in rivals)
+        return sum(_kind(labels, keys) in kinds for labels in unwanted)
 
     choices = (
         tuple(itertools.chain(*groups))
         for size in range(_MOST_COMBINED + 1)
-        for groups in itertools.combinations(_TELLING, size)
+        for groups in itertools.combinations(_CUDA_LABELS, size)
     )
-    return min(choices, key=let_through) if rivals else ()
+    return min(choices, key=let_through) if unwanted else ()
 
 
 def _expressions(keys: Sequence[str], kinds: set[tuple[str | None, ...]]) -> list[list[Json]]:

@@ -30,7 +30,7 @@ _LONGEST_PAUSE_SECONDS = 8
 _NODE_NAME = re.compile(r"[a-z0-9.-]{1,253}")
 
 
-class FollowedFeed(Feed[T]):
+class Informer(Feed[T]):
     """One kind of object: all, those with some names, or those that match a label selector."""
 
     def __init__(
@@ -46,41 +46,41 @@ class FollowedFeed(Feed[T]):
         if only and len(only) <= _MOST_BY_NAME:
             queries = [{"fieldSelector": f"metadata.name={name}"} for name in only]
         super().__init__(api, resource, Store(parse, lambda *_: changed.set()), queries, _PAGE_SIZE, only)
-        self.trouble: str | None = None
+        self.last_error: str | None = None
 
-    async def follow(self) -> None:
+    async def keep_current(self) -> None:
         pause, first = 0.25, True
         while True:
             try:
                 if not self.version:
                     await self.load()
-                elif self.trouble:  # a quiet watch would not show that the server is back
+                elif self.last_error:  # a quiet watch would not show that the server is back
                     await self._api.send("GET", self._resource.path(), query={"limit": 1}, retries=0)
-                self.trouble = None
+                self.last_error = None
                 await self.watch()
                 pause = 0.25
             except TRANSPORT_ERRORS as error:
                 status = error.status if isinstance(error, ApiError) else None
-                if status == HTTPStatus.FORBIDDEN and first:  # later, it may be a server that is starting
+                if status == HTTPStatus.FORBIDDEN and first:  # a restarting server may deny briefly
                     raise
                 if status == HTTPStatus.GONE:
                     self.version = ""
                 else:
-                    self.trouble, pause = describe(error), min(2 * pause, _LONGEST_PAUSE_SECONDS)
+                    self.last_error, pause = describe(error), min(2 * pause, _LONGEST_PAUSE_SECONDS)
             first = False
             await asyncio.sleep(pause)
 
 
-class Mirror:
+class ClusterCache:
     def __init__(self, api: Client, *, only: Collection[str] | None = None, selector: str | None = None):
         self._api, self._changed = api, asyncio.Event()
         self.operator = Liveness(api)
-        self.validations = FollowedFeed(api, VALIDATIONS, Validation.from_json, self._changed)
-        self.nodes = FollowedFeed(api, NODES, Node.from_json, self._changed, only, selector)
-        self.reports = FollowedFeed(api, REPORTS, Record.from_json, self._changed, only)
+        self.validations = Informer(api, VALIDATIONS, Validation.from_json, self._changed)
+        self.nodes = Informer(api, NODES, Node.from_json, self._changed, only, selector)
+        self.reports = Informer(api, REPORTS, Record.from_json, self._changed, only)
         self._feeds = (self.validations, self.nodes, self.reports)
 
-    async def load(self) -> "Mirror":
+    async def load(self) -> "ClusterCache":
         try:
             await self.validations.load()
             await asyncio.gather(self.nodes.load(), self.reports.load(), self.operator.check())
@@ -95,17 +95,17 @@ class Mirror:
         return View(validations, nodes, records, datetime.now(UTC), self.operator.running, self.warnings())
 
     def warnings(self) -> tuple[str, ...]:
-        if trouble := next((feed.trouble for feed in self._feeds if feed.trouble), None):
-            return (f"This may be out of date, since the API server cannot be followed: {trouble}",)
+        if last_error := next((feed.last_error for feed in self._feeds if feed.last_error), None):
+            return (f"This may be out of date, since the API server cannot be followed: {last_error}",)
         return (NOT_RUNNING,) if self.operator.running is False else ()
 
     @contextlib.asynccontextmanager
-    async def following(self) -> AsyncIterator[Callable[[], Awaitable[None]]]:
-        """Yield a function to await between looks. It returns on news, and otherwise within a second."""
-        tasks = [asyncio.create_task(each.follow()) for each in (*self._feeds, self.operator)]
+    async def watching(self) -> AsyncIterator[Callable[[], Awaitable[None]]]:
+        """Yield a function that returns when something has changed, or after a second."""
+        tasks = [asyncio.create_task(each.keep_current()) for each in (*self._feeds, self.operator)]
 
         async def pause() -> None:
-            # A look takes time in proportion to the fleet, so the pause between looks does too.
+            # Evaluating a view takes longer for a larger fleet, so the pause grows with it.
             await asyncio.sleep(0.1 + len(self.nodes.store.items) / 2500)
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._changed.wait(), 0.9)
@@ -121,18 +121,18 @@ class Mirror:
             await asyncio.gather(*tasks, return_exceptions=True)
 
     @property
-    def has_news(self) -> bool:
+    def has_changed(self) -> bool:
         return self._changed.is_set()
 
 
-async def mirror_of_nodes(api: Client, typed: Collection[str]) -> Mirror:
-    """Load the nodes that a user has named, or refuse with the names that are nearest."""
+async def load_named_nodes(api: Client, typed: Collection[str]) -> ClusterCache:
+    """Load the nodes that a user has named, or refuse and suggest similar names."""
     wanted = list(dict.fromkeys(name.rpartition("/")[2] if name.count("/") == 1 else name for name in typed))
     missing = [name for name in wanted if not _NODE_NAME.fullmatch(name)]
     if not missing:
-        mirror = await Mirror(api, only=wanted).load()
-        if not (missing := [name for name in wanted if name not in mirror.nodes.store.items]):
-            return mirror
+        cache = await ClusterCache(api, only=wanted).load()
+        if not (missing := [name for name in wanted if name not in cache.nodes.store.items]):
+            return cache
     known, sought = await api.node_names(), missing[0].strip().lower()
     near = [name for name in known if sought and (sought in name or sought.startswith(f"{name}."))]
     near = near or difflib.get_close_matches(sought, known)

@@ -32,7 +32,7 @@ from gpuvet_operator.nodes.gating import lifting_patch
 from gpuvet_operator.nodes.labels_and_conditions import node_patch
 from gpuvet_operator.plugin.output import Refused, counted, emit
 
-_AT_ONCE = 8
+_CONCURRENCY = 8
 _TAINT_ATTEMPTS = 10
 _MOST_SHOWN = 20
 
@@ -41,7 +41,7 @@ _MOST_SHOWN = 20
 class Removal:
     kind: str
     name: str
-    parts: list[str] = field(default_factory=list)  # what goes, where the object itself stays
+    parts: list[str] = field(default_factory=list)  # labels, taints and the like, if the object itself stays
     error: str | None = None
 
 
@@ -59,7 +59,7 @@ async def clean_up(api: Api, namespace: str | None, output: str, *, dry_run: boo
     if not dry_run:
         await _refuse_while_it_runs(api, namespace)
     steps = await _steps(api, namespace, await _nodes(api), lift=True)
-    done = Cleanup(dry_run, [removal for removal, _ in steps] if dry_run else await _carry_out(steps))
+    done = Cleanup(dry_run, [removal for removal, _ in steps] if dry_run else await _run_steps(steps))
     emit(done, output, _print)
     return _exit_code(done)
 
@@ -67,15 +67,15 @@ async def clean_up(api: Api, namespace: str | None, output: str, *, dry_run: boo
 async def after_uninstall(
     api: Api, namespace: str | None, deployment: str, output: str, *, lift: bool
 ) -> int:
-    """With gating off it may not `lift` taints. Failing would not lift them either, so it names them."""
+    """With gating off, the hook may not remove taints (`lift` is false), so it only warns of them."""
     # A tool that applies Helm's hooks as plain objects runs this at install.
     if await _get(api, Resource("apps/v1", "deployments", namespace).path(deployment)):
         done = Cleanup(dry_run=False, removals=[])
     else:
         nodes = await _nodes(api)
-        removals = await _carry_out(await _steps(api, namespace, nodes, lift=lift))
+        removals = await _run_steps(await _steps(api, namespace, nodes, lift=lift))
         tainted = [] if lift else list(filter(_our_taints, nodes))
-        await _carry_out([(Removal("event", node.name), partial(_warn, api, node)) for node in tainted])
+        await _run_steps([(Removal("event", node.name), partial(_warn, api, node)) for node in tainted])
         done = Cleanup(False, removals, [node.name for node in tainted] or None)
     emit(done, output, _print_briefly)
     return _exit_code(done)
@@ -164,11 +164,14 @@ async def _object_steps(api: Api, namespace: str | None) -> AsyncIterator[Step]:
         ("lease", leases(namespace)),
     ):
         async for body in _listed(api, resource):
-            name, home = body["metadata"]["name"], body["metadata"].get("namespace")
-            path = Resource(resource.api_version, resource.plural, home).path(name)
-            yield Removal(kind, f"{home}/{name}" if home else name), partial(api.send, "DELETE", path)
+            name, own_namespace = body["metadata"]["name"], body["metadata"].get("namespace")
+            path = Resource(resource.api_version, resource.plural, own_namespace).path(name)
+            yield (
+                Removal(kind, f"{own_namespace}/{name}" if own_namespace else name),
+                partial(api.send, "DELETE", path),
+            )
     async for body in _listed(api, VALIDATIONS):
-        # With no operator, a status that says Ready would go on saying so.
+        # With no operator, a status that says Ready would never be corrected.
         if body.get("status"):
             name, emptied = body["metadata"]["name"], [{"op": "add", "path": "/status", "value": {}}]
             send = partial(api.send, "PATCH", VALIDATIONS.path(name, "status"), emptied, kind=JSON_PATCH)
@@ -210,7 +213,7 @@ async def _warn(api: Api, node: Node) -> None:
     await api.send("POST", EVENTS.path(), warning)
 
 
-async def _carry_out(steps: list[Step]) -> list[Removal]:
+async def _run_steps(steps: list[Step]) -> list[Removal]:
     pending = iter(steps)
 
     async def work() -> None:
@@ -220,5 +223,5 @@ async def _carry_out(steps: list[Step]) -> list[Removal]:
             except ApiError as error:
                 removal.error = None if error.status == HTTPStatus.NOT_FOUND else error.message
 
-    await asyncio.gather(*(work() for _ in range(_AT_ONCE)))
+    await asyncio.gather(*(work() for _ in range(_CONCURRENCY)))
     return [removal for removal, _ in steps]

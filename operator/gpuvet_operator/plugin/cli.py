@@ -16,7 +16,7 @@ _FROM_THE_EXTRA = ("aiohttp", "kubernetes", "pydantic", "yaml")
 
 class _Plugin(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
-        """Left to click and Python, all of these would exit 1, which means that a node failed."""
+        """Ctrl-C and uncaught exceptions would exit 1, which callers read as a failed node."""
         try:
             return super().invoke(ctx)
         except KeyboardInterrupt:

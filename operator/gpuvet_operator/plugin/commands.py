@@ -157,17 +157,19 @@ def revalidate(
     With --wait, only results of this request count. It exits 0 if the nodes passed, 1 if too many failed,
     and 3 if too many have no verdict. Without it, it exits 0 once the operator has taken up the request.
     """
-    terms = {name: value for name, value in given.items() if value}
+    policy = {name: value for name, value in given.items() if value}
     if sum(map(bool, (nodes, selector, everything))) != 1:
         raise click.UsageError("Give exactly one of: the names of nodes, -l, or --all.")
-    if terms and not wait:
-        flag = next(param.opts[0] for param in revalidate.params if param.name in terms)
+    if policy and not wait:
+        flag = next(param.opts[0] for param in revalidate.params if param.name in policy)
         raise click.UsageError(f"{flag} needs --wait.")
     from gpuvet_operator.plugin.revalidate import request_runs
-    from gpuvet_operator.plugin.rollout import Terms
+    from gpuvet_operator.plugin.rollout import RolloutPolicy
 
     sys.exit(
-        _in_cluster(lambda api: request_runs(api, nodes, selector, Terms(**terms) if wait else None, output))
+        _in_cluster(
+            lambda api: request_runs(api, nodes, selector, RolloutPolicy(**policy) if wait else None, output)
+        )
     )
 
 
@@ -201,10 +203,10 @@ def fit(
 
     Exits 0 if it fits every node, 1 if it will not run on one, and otherwise 3.
     """
-    from gpuvet_operator.plugin.cache import Mirror
+    from gpuvet_operator.plugin.cache import ClusterCache
     from gpuvet_operator.plugin.fit import Assumed, show_fit
 
-    view = _in_cluster(lambda api: Mirror(api, selector=selector).load()).view()
+    view = _in_cluster(lambda api: ClusterCache(api, selector=selector).load()).view()
     sys.exit(show_fit(view, paths, selector, Assumed(**assumed), timeout, output))
 
 

@@ -1,4 +1,4 @@
-"""`kubectl gpuvet fit`: the rules of `gpuvet inspect`, put to what was measured on each node."""
+"""`kubectl gpuvet fit`: applies the rules of `gpuvet inspect` to each node's measured facts."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -46,7 +46,7 @@ class Group:
     state: str
     reason: Reason | None
     findings: tuple[Finding, ...] = ()
-    node_trouble: str | None = None  # where it is the node that stands in the way, whatever the program
+    node_trouble: str | None = None  # why the node cannot fit, whatever the program
     unknown: tuple[str, ...] = ()  # what could not be told
     machines: list[str] = field(default_factory=list)
     nodes: list[str] = field(default_factory=list)
@@ -71,10 +71,10 @@ def show_fit(
         return read_showing_progress(paths, cpu=cpu, seconds=seconds)
 
     @cache
-    def judged(machine: Machine) -> Report:
+    def report_for(machine: Machine) -> Report:
         return judge(read(machine.cpu), machine)
 
-    result = fit(view, paths, selector, assumed, judged)
+    result = fit(view, paths, selector, assumed, report_for)
     if not read.cache_info().currsize:
         read(None)  # a mistyped path is bad usage on any fleet
     emit(result, output, _print)
@@ -86,13 +86,13 @@ def fit(
     paths: Sequence[str],
     selector: str | None,
     assumed: Assumed,
-    judged: Callable[[Machine], Report],
+    report_for: Callable[[Machine], Report],
 ) -> Fit:
     groups: dict[object, Group] = {}
     for name in (*view.members, *view.unselected):
         if name in view.members:
             member = view.members[name][0]
-            own, about = _outcome(member, assumed, judged), _describe(member.record, assumed)
+            own, about = _outcome(member, assumed, report_for), _describe(member.record, assumed)
         else:
             own, about = Group("unknown", None, (), why_unselected(view.nodes[name], view.validations)), None
         causes = tuple(
@@ -115,9 +115,9 @@ def fit(
     )
 
 
-def _outcome(member: Member, assumed: Assumed, judged: Callable[[Machine], Report]) -> Group:
+def _outcome(member: Member, assumed: Assumed, report_for: Callable[[Machine], Report]) -> Group:
     record, machine = member.record, _machine(member, assumed)
-    report = judged(machine) if machine else None
+    report = report_for(machine) if machine else None
     published = member.node.labels.get(names.VALIDATED) == "true"
     if report and (report.verdict is Verdict.FAILED or (record.verdict is Verdict.PASSED and published)):
         inputs = report.facts.inspection.inputs if report.facts.inspection else ()
@@ -152,7 +152,7 @@ def _describe(record: Record, assumed: Assumed) -> str | None:
 
 
 def _affinity(view: View, fitting: set[str], selector: str | None, driver: str | None) -> Json | None:
-    """For a new driver it is worked out on the labels to come, and holds pods back until they have come."""
+    """With --driver, use the labels that nodes will have after the upgrade, so that pods wait for it."""
     given, future = selector_expressions(selector or ""), {}
     level = cuda_level(branch_cuda(driver or "") or "")
     if driver and driver.count(".") >= (2 if level else 1):  # 580.95 may be whole, or the start of 580.95.05

@@ -14,7 +14,7 @@ NOT_RUNNING = (
     "No gpuvet operator is running, so no run starts and verdicts are not kept current. "
     f"Look for it with: kubectl get pods -A -l {names.LEASE_SELECTOR}"
 )
-_PATIENCE_SECONDS = 2 * RENEW_SECONDS
+_RENEWAL_WAIT_SECONDS = 2 * RENEW_SECONDS
 
 
 class Liveness:
@@ -26,34 +26,34 @@ class Liveness:
         self._renewed_at = float("-inf")
 
     async def check(self) -> None:
-        """A Lease that looks old may only show that a clock is wrong, so a renewal is awaited."""
+        """A Lease may look expired only because of clock skew, so wait to see if it is renewed."""
         try:
             self._held = await self._read()
             if any(map(_looks_fresh, self._held)):
                 self._renewed_at = time.monotonic()
-            deadline = time.monotonic() + _PATIENCE_SECONDS
-            while not self._judge() and self._held and time.monotonic() < deadline:
+            deadline = time.monotonic() + _RENEWAL_WAIT_SECONDS
+            while not self._update_running() and self._held and time.monotonic() < deadline:
                 await asyncio.sleep(RENEW_SECONDS / 4)
-                await self._look()
+                await self._poll()
         except ApiError as error:
             if error.status != HTTPStatus.FORBIDDEN:
                 raise
 
-    async def follow(self) -> None:
+    async def keep_current(self) -> None:
         while self.running is not None:
             await asyncio.sleep(RENEW_SECONDS)
             try:
-                await self._look()
+                await self._poll()
             except TRANSPORT_ERRORS:
-                continue  # the mirror reports it
-            self._judge()
+                continue  # the cache's own watches report the error
+            self._update_running()
 
-    async def _look(self) -> None:
+    async def _poll(self) -> None:
         before, self._held = self._held, await self._read()
         if any(spec not in before for spec in self._held):
             self._renewed_at = time.monotonic()
 
-    def _judge(self) -> bool:
+    def _update_running(self) -> bool:
         self.running = bool(self._held) and time.monotonic() - self._renewed_at < DURATION_SECONDS
         return self.running
 

@@ -1,4 +1,4 @@
-"""Where the plugin's words go: documents to stdout, warnings and progress to stderr."""
+"""The plugin's output: results to stdout, warnings and progress to stderr."""
 
 import io
 import json
@@ -65,10 +65,12 @@ def emit(document: T, output: str, as_text: Callable[[T], None], *, stream: bool
     print(json.dumps(data, indent=None if stream else 2) if output == "json" else as_yaml(data, stream))
 
 
-def as_yaml(data: object, marked: bool = False) -> str:
+def as_yaml(data: object, document_start: bool = False) -> str:
     import yaml  # not in the base install
 
-    return yaml.safe_dump(data, sort_keys=False, explicit_start=marked, width=sys.maxsize).rstrip("\n")
+    return yaml.safe_dump(data, sort_keys=False, explicit_start=document_start, width=sys.maxsize).rstrip(
+        "\n"
+    )
 
 
 def tell(text: str) -> None:

@@ -136,8 +136,10 @@ def _causes(member: Member, job: Job, view: View) -> Iterator[_Cause]:
     elif record.reason:
         yield _from_finding("busy" if member.busy else member.state, record.findings[0])
     else:
-        asides = {f.reason: f for f in record.findings if f.severity is Severity.WARNING and f not in faults}
-        yield from (_from_finding("warning", found) for found in asides.values())
+        warnings = {
+            f.reason: f for f in record.findings if f.severity is Severity.WARNING and f not in faults
+        }
+        yield from (_from_finding("warning", found) for found in warnings.values())
     if faults:
         yield _from_finding("mislabelled", faults[0])
     if member.state != "pending" and is_overdue(member, job, view.now):
@@ -151,15 +153,15 @@ def _summary(fleet: Fleet) -> Summary:
         sorted(member.node.name for member in fleet.members if member.node.has_taint(key))
         for key in (names.FAILED_TAINT, names.STARTUP_TAINT)
     )
-    told = validation.status.get("taints", {})
+    reported = validation.status.get("taints", {})
     gating = (c.get("message") for c in validation.status.get("conditions", []) if c["type"] == "Gating")
     taints = Taints(
         failed,
         unvalidated,
-        told.get("budget"),
-        told.get("overBudget"),
-        told.get("wouldTaint"),
+        reported.get("budget"),
+        reported.get("overBudget"),
+        reported.get("wouldTaint"),
         next(gating, None),
     )
-    in_use = failed or unvalidated or told
+    in_use = failed or unvalidated or reported
     return Summary(validation.name, validation.spec.suspend, fleet.counts(), taints if in_use else None)

@@ -1,4 +1,4 @@
-"""How far a request for new runs has come, on stderr."""
+"""The progress of `revalidate --wait`, on stderr."""
 
 import sys
 import time
@@ -8,11 +8,11 @@ from itertools import islice
 
 from gpuvet.model.text import plain
 from gpuvet_operator.plugin.output import tell
-from gpuvet_operator.plugin.rollout import Answer, count
+from gpuvet_operator.plugin.rollout import NodeResult, count
 from gpuvet_operator.plugin.screen import tally
 
 _LOG_EVERY_SECONDS = 5
-_MOST_TOLD = 20  # nodes named as they fail; the result has them all
+_MOST_NAMED = 20  # nodes named as they fail; the result has them all
 
 
 class Progress:
@@ -20,7 +20,7 @@ class Progress:
 
     def __init__(self) -> None:
         self._terminal, self._line, self._due = sys.stderr.isatty(), "", 0.0
-        self._told: set[str] = set()
+        self._printed: set[str] = set()
 
     def __enter__(self) -> "Progress":
         return self
@@ -33,13 +33,13 @@ class Progress:
             print("\r" + " " * len(self._line), end="\r", file=sys.stderr, flush=True)
             self._line = ""
 
-    def show(self, answers: Sequence[Answer], warnings: Sequence[str]) -> None:
+    def show(self, answers: Sequence[NodeResult], warnings: Sequence[str]) -> None:
         bad = (f"{a.name}: {a.cause}" for a in answers if a.state not in ("passed", "pending"))
-        first = () if len(self._told) >= _MOST_TOLD else islice(bad, _MOST_TOLD)
-        for news in (each for each in (*warnings, *first) if each not in self._told):
+        first = () if len(self._printed) >= _MOST_NAMED else islice(bad, _MOST_NAMED)
+        for message in (each for each in (*warnings, *first) if each not in self._printed):
             self._erase()
-            self._told.add(news)
-            tell(news)
+            self._printed.add(message)
+            tell(message)
         waits = Counter(answer.message for answer in answers if answer.state == "pending")
         line = plain(f"{tally(count(answers))}. {waits.most_common(1)[0][0]}", 79 if self._terminal else 300)
         if line != self._line and (self._terminal or time.monotonic() >= self._due):

@@ -1,4 +1,4 @@
-"""`kubectl gpuvet revalidate`: ask for runs, see that the operator has heard, and wait for the answers."""
+"""`kubectl gpuvet revalidate`: request runs, and wait for the operator and for the results."""
 
 import asyncio
 import time
@@ -17,19 +17,19 @@ from gpuvet.model.text import plain, some
 from gpuvet_operator.api import names
 from gpuvet_operator.controller.status import says_ready
 from gpuvet_operator.kube.client import NODES, TRANSPORT_ERRORS, VALIDATIONS, ApiError, Resource
-from gpuvet_operator.plugin.cache import FollowedFeed, Mirror, mirror_of_nodes
+from gpuvet_operator.plugin.cache import ClusterCache, Informer, load_named_nodes
 from gpuvet_operator.plugin.connection import Client
 from gpuvet_operator.plugin.gate import Gate
 from gpuvet_operator.plugin.output import Refused, counted, emit, tell
 from gpuvet_operator.plugin.progress import Progress
-from gpuvet_operator.plugin.rollout import STATES, Answer, Terms, count, is_over, verdict_of
+from gpuvet_operator.plugin.rollout import STATES, NodeResult, RolloutPolicy, count, is_over, verdict_of
 from gpuvet_operator.plugin.screen import print_group, print_warnings, tally
 from gpuvet_operator.plugin.view import View, obstacle, why_unselected, workloads_of
 
 _MERGE_PATCH = "merge-patch+json"
 _WAITED_ON = ("Ready", "WorkloadsReady")
-_AT_ONCE = 8
-_HEARD_WITHIN_SECONDS = 30  # longer than another replica takes to lead
+_CONCURRENCY = 8
+_ACKNOWLEDGE_SECONDS = 30  # longer than a change of leader takes
 
 Pause = Callable[[], Awaitable[None]]
 
@@ -43,81 +43,83 @@ class Outcome:
     verdict: Verdict | None = None
     counts: dict[str, int] | None = None
     max_failed: int | None = None
-    nodes: list[Answer] | None = None
+    nodes: list[NodeResult] | None = None
 
 
 async def request_runs(
-    api: Client, named: Sequence[str], selector: str | None, terms: Terms | None, output: str
+    api: Client, named: Sequence[str], selector: str | None, policy: RolloutPolicy | None, output: str
 ) -> int:
-    deadline = time.monotonic() + (terms.timeout if terms else _HEARD_WITHIN_SECONDS)
-    mirror = await _load(api, named, selector)
-    before, on_nodes = mirror.view(), bool(named or selector)
+    deadline = time.monotonic() + (policy.timeout if policy else _ACKNOWLEDGE_SECONDS)
+    cache = await _load(api, named, selector)
+    before, on_nodes = cache.view(), bool(named or selector)
     gate = Gate(before, _targets(before, named, selector), on_nodes=on_nodes, named=bool(named))
-    if terms:
-        _require_workloads(before, terms)
+    if policy:
+        _require_workloads(before, policy)
     owned = before.members
     value = f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}-{uuid.uuid4().hex[:8]}"
     if on_nodes:
-        await _annotate(api, NODES, mirror.nodes, list(owned), value)
+        await _annotate(api, NODES, cache.nodes, list(owned), value)
     else:
-        await _annotate(api, VALIDATIONS, mirror.validations, [v.name for v in before.validations], value)
-    outcome = Outcome(value, list(owned), _left_out(before))
-    async with mirror.following() as pause:
-        if terms is None:
-            unheard = await _until_heard(api, mirror, gate, pause)
-            warnings = (*outcome.warnings, *_obstacles(before), *mirror.warnings(), *unheard)
+        await _annotate(api, VALIDATIONS, cache.validations, [v.name for v in before.validations], value)
+    outcome = Outcome(value, list(owned), _unselected_warning(before))
+    async with cache.watching() as pause:
+        if policy is None:
+            not_acknowledged = await _until_acknowledged(api, cache, gate, pause)
+            warnings = (*outcome.warnings, *_obstacles(before), *cache.warnings(), *not_acknowledged)
             emit(replace(outcome, warnings=warnings), output, _print)
-            return EXIT_CODES[Verdict.UNKNOWN] if unheard or mirror.warnings() else 0
+            return EXIT_CODES[Verdict.UNKNOWN] if not_acknowledged or cache.warnings() else 0
         tell(f"Asked for a run on {counted(len(owned))}.")
         try:
-            await _until_heard(api, mirror, gate, pause, deadline)
-            ending = await _until_answered(mirror, gate, terms, pause, deadline)
+            await _until_acknowledged(api, cache, gate, pause, deadline)
+            ending = await _until_answered(cache, gate, policy, pause, deadline)
             # Again, since Ready may have yet to show a failure that came quickly.
-            unheard = await _until_heard(api, mirror, gate, pause, max(deadline, time.monotonic() + 1))
+            not_acknowledged = await _until_acknowledged(
+                api, cache, gate, pause, max(deadline, time.monotonic() + 1)
+            )
         except asyncio.CancelledError:
-            stopped = _concluded(outcome, mirror, gate, terms, "Interrupted. The runs go on.")
+            stopped = _final_outcome(outcome, cache, gate, policy, "Interrupted. The runs go on.")
             emit(replace(stopped, verdict=Verdict.UNKNOWN), output, _print)
             raise
-        outcome = _concluded(outcome, mirror, gate, terms, *ending, *unheard)
+        outcome = _final_outcome(outcome, cache, gate, policy, *ending, *not_acknowledged)
     emit(outcome, output, _print)
     return EXIT_CODES[outcome.verdict or Verdict.UNKNOWN]
 
 
-async def _load(api: Client, named: Sequence[str], selector: str | None) -> Mirror:
+async def _load(api: Client, named: Sequence[str], selector: str | None) -> ClusterCache:
     if named:
-        return await mirror_of_nodes(api, named)
+        return await load_named_nodes(api, named)
     # By name, since a run may change the very labels that chose the node.
     matching = await api.node_names(selector) if selector else None
     if matching == []:
         raise Refused(f"no node matches {selector}, so nothing was asked for")
-    return await Mirror(api, only=matching).load()
+    return await ClusterCache(api, only=matching).load()
 
 
 def _targets(view: View, named: Sequence[str], selector: str | None) -> list[str]:
     owned = view.members
-    if named and (stray := next((node for name, node in view.nodes.items() if name not in owned), None)):
-        why = why_unselected(stray, view.validations)
-        raise Refused(f"nothing was asked for, since {stray.name} is not validated. {why}")
+    if named and (unselected := next((node for name, node in view.nodes.items() if name not in owned), None)):
+        why = why_unselected(unselected, view.validations)
+        raise Refused(f"nothing was asked for, since {unselected.name} is not validated. {why}")
     if not owned:
         among = f"that matches {selector}" if selector else "in this cluster"
         raise Refused(f"no GpuValidation selects any node {among}, so nothing was asked for")
-    # A GPU node that the user chose must not slip through for want of a GpuValidation.
+    # A GPU node that the user chose must count as no pass if no GpuValidation selects it.
     return [*owned, *(view.unselected if selector else ())]
 
 
-def _require_workloads(view: View, terms: Terms) -> None:
+def _require_workloads(view: View, policy: RolloutPolicy) -> None:
     """A gate on a workload that runs on none of the nodes would pass without trying it."""
     listed = {name for member, job in view.members.values() for name in workloads_of(member, job)}
-    if absent := [repr(name) for name in terms.workloads if name not in listed]:
+    if absent := [repr(name) for name in policy.workloads if name not in listed]:
         others = some(sorted(listed), 16) or "none"
         raise Refused(
             f"nothing was asked for: these nodes have no workload {some(absent)}. They have: {others}"
         )
-    if terms.all_workloads and not listed:
+    if policy.all_workloads and not listed:
         raise Refused("nothing was asked for, since no workload selects any of these nodes")
 
 
-def _left_out(view: View) -> tuple[str, ...]:
+def _unselected_warning(view: View) -> tuple[str, ...]:
     left = view.unselected
     return (f"No GpuValidation selects {counted(len(left), 'GPU node')}: {some(left)}.",) if left else ()
 
@@ -131,7 +133,7 @@ def _obstacles(view: View) -> Iterator[str]:
 
 
 async def _annotate(
-    api: Client, kind: Resource, feed: FollowedFeed[Any], objects: Sequence[str], value: str
+    api: Client, kind: Resource, feed: Informer[Any], objects: Sequence[str], value: str
 ) -> None:
     patch, left, done = {"metadata": {"annotations": {names.REVALIDATE: value}}}, iter(objects), 0
 
@@ -146,7 +148,7 @@ async def _annotate(
                 feed.store.forget(name, feed.store.version(name))
             done += 1
 
-    workers = [asyncio.create_task(work()) for _ in range(_AT_ONCE)]
+    workers = [asyncio.create_task(work()) for _ in range(_CONCURRENCY)]
     try:
         await asyncio.gather(*workers)
     finally:
@@ -156,18 +158,18 @@ async def _annotate(
             tell(f"Stopped after asking {done} of {len(objects)} {kind.plural}. Their runs go on.")
 
 
-async def _until_heard(
-    api: Client, mirror: Mirror, gate: Gate, pause: Pause, deadline: float = float("inf")
+async def _until_acknowledged(
+    api: Client, cache: ClusterCache, gate: Gate, pause: Pause, deadline: float = float("inf")
 ) -> tuple[str, ...]:
-    """See that `kubectl wait` can no longer pass on the results from before. Return what went wrong."""
-    deadline = min(deadline, time.monotonic() + _HEARD_WITHIN_SECONDS)
-    while not all((heard := gate.is_acknowledged(view := mirror.view())).values()):
+    """Make sure that `kubectl wait` cannot pass on older results. Return any warnings."""
+    deadline = min(deadline, time.monotonic() + _ACKNOWLEDGE_SECONDS)
+    while not all((acknowledged := gate.is_acknowledged(view := cache.view())).values()):
         if view.operator_running is False or time.monotonic() >= deadline:
             break
         await pause()
-    deaf = [validation for validation in view.validations if not heard[validation.name]]
-    troubles = ["The operator has not taken up the request. It stands."] if deaf else []
-    for validation in (each for each in deaf if says_ready(each.status, _WAITED_ON)):
+    unacknowledged = [validation for validation in view.validations if not acknowledged[validation.name]]
+    warnings = ["The operator has not taken up the request. It stands."] if unacknowledged else []
+    for validation in (each for each in unacknowledged if says_ready(each.status, _WAITED_ON)):
         unknown = {"status": "Unknown", "reason": "Requested", "message": "A new run was requested."}
         unknown["lastTransitionTime"] = encode(view.now)
         conditions = [c | unknown if c["type"] in _WAITED_ON else c for c in validation.status["conditions"]]
@@ -175,41 +177,43 @@ async def _until_heard(
         try:
             await api.send("PATCH", path, patch, kind=_MERGE_PATCH, retries=0)
         except TRANSPORT_ERRORS as error:
-            troubles.append(f"The GpuValidation {validation.name} still says Ready from before: {error}")
-    return tuple(troubles)
+            warnings.append(f"The GpuValidation {validation.name} still says Ready from before: {error}")
+    return tuple(warnings)
 
 
 async def _until_answered(
-    mirror: Mirror, gate: Gate, terms: Terms, pause: Pause, deadline: float
+    cache: ClusterCache, gate: Gate, policy: RolloutPolicy, pause: Pause, deadline: float
 ) -> tuple[str, ...]:
     with Progress() as progress:
         while True:
-            view = mirror.view()
-            answers = gate.answers(view, terms)
-            if is_over(counts := count(answers), terms):
+            view = cache.view()
+            answers = gate.answers(view, policy)
+            if is_over(counts := count(answers), policy):
                 return ("Stopped early, since too many nodes have failed.",) if counts["pending"] else ()
             if time.monotonic() >= deadline:
-                return (f"Timed out after {terms.timeout:g} s. The request stands.",)
+                return (f"Timed out after {policy.timeout:g} s. The request stands.",)
             progress.show(answers, view.warnings)
             await pause()
 
 
-def _concluded(outcome: Outcome, mirror: Mirror, gate: Gate, terms: Terms, *warnings: str) -> Outcome:
-    view = mirror.view()
-    answers = gate.answers(view, terms)
+def _final_outcome(
+    outcome: Outcome, cache: ClusterCache, gate: Gate, policy: RolloutPolicy, *warnings: str
+) -> Outcome:
+    view = cache.view()
+    answers = gate.answers(view, policy)
     counts = count(answers)
     return replace(
         outcome,
         warnings=(*outcome.warnings, *view.warnings, *warnings),
-        verdict=verdict_of(counts, terms),
+        verdict=verdict_of(counts, policy),
         counts=counts,
-        max_failed=terms.allowance(counts["total"]),
+        max_failed=policy.allowance(counts["total"]),
         nodes=answers,
     )
 
 
 def _print(outcome: Outcome) -> None:
-    groups: dict[tuple[str, str | None], list[Answer]] = {}
+    groups: dict[tuple[str, str | None], list[NodeResult]] = {}
     for answer in sorted(outcome.nodes or (), key=lambda each: STATES.index(each.state)):
         held_by = answer.message if answer.state == "pending" else None
         groups.setdefault((answer.cause, held_by), []).append(answer)

@@ -1,4 +1,4 @@
-"""What a rollout asks of its nodes, and whether their answers let it go on. No I/O."""
+"""The policy of `revalidate --wait`, and whether the nodes' results meet it. No I/O."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -10,7 +10,7 @@ STATES = ("passed", "failed", "unknown", "pending", "deleted")
 
 
 @dataclass(frozen=True)
-class Terms:
+class RolloutPolicy:
     expect_driver: str | None = None
     max_failed: str | None = None  # a number or a share
     allow_busy: bool = False
@@ -27,14 +27,14 @@ class Terms:
 
 
 @dataclass(frozen=True)
-class Answer:
+class NodeResult:
     name: str
     state: str
     reason: str | None = None
     message: str | None = None
     fix: str | None = None
     driver_version: str | None = None
-    workload: str | None = None  # where the node itself has passed, and this is what stands in the way
+    workload: str | None = None  # the workload that has not passed, on a node that has
 
     @property
     def cause(self) -> str:
@@ -42,20 +42,20 @@ class Answer:
         return f"{state}, {self.reason}" if self.reason else state
 
 
-def count(answers: Iterable[Answer]) -> dict[str, int]:
+def count(answers: Iterable[NodeResult]) -> dict[str, int]:
     states = Counter(answer.state for answer in answers)
     return {"total": states.total() - states["deleted"], **{state: states[state] for state in STATES}}
 
 
-def verdict_of(counts: Mapping[str, int], terms: Terms) -> Verdict:
+def verdict_of(counts: Mapping[str, int], policy: RolloutPolicy) -> Verdict:
     """A node with no verdict uses up the allowance as a failed one does."""
-    allowed = terms.allowance(counts["total"])
+    allowed = policy.allowance(counts["total"])
     if counts["failed"] > allowed or (counts["failed"] and not counts["passed"]):
         return Verdict.FAILED
     enough = counts["passed"] and counts["total"] - counts["passed"] <= allowed
     return Verdict.PASSED if enough else Verdict.UNKNOWN
 
 
-def is_over(counts: Mapping[str, int], terms: Terms) -> bool:
-    lost = terms.max_failed is not None and counts["failed"] > terms.allowance(counts["total"])
+def is_over(counts: Mapping[str, int], policy: RolloutPolicy) -> bool:
+    lost = policy.max_failed is not None and counts["failed"] > policy.allowance(counts["total"])
     return lost or not counts["pending"]

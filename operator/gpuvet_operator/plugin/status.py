@@ -11,7 +11,7 @@ from gpuvet.diagnose.outcome import EXIT_CODES
 from gpuvet.model.text import some
 from gpuvet_operator.api import names
 from gpuvet_operator.fleet.ownership import WORKLOAD_STATES
-from gpuvet_operator.plugin.cache import Mirror
+from gpuvet_operator.plugin.cache import ClusterCache
 from gpuvet_operator.plugin.connection import Client
 from gpuvet_operator.plugin.output import counted, emit, reader_has_left
 from gpuvet_operator.plugin.overview import Group, Overview, Summary, overview
@@ -22,19 +22,19 @@ _RECOUNT_SECONDS = 60  # time alone can make a run overdue
 
 
 async def show_status(api: Client, selector: str | None, output: str, *, watch: bool) -> int:
-    mirror = await Mirror(api, selector=selector).load()
-    view = mirror.view()
+    cache = await ClusterCache(api, selector=selector).load()
+    view = cache.view()
     shown = overview(view, selector)
     if not watch:
         emit(shown, output, print_overview)
         return EXIT_CODES[shown.verdict]
-    async with mirror.following() as pause:
+    async with cache.watching() as pause:
         emit(shown, output, _print_frame, stream=True)
         due = time.monotonic() + _RECOUNT_SECONDS
         while not reader_has_left():
             await pause()
-            if mirror.has_news or mirror.warnings() != view.warnings or time.monotonic() >= due:
-                view, due = mirror.view(), time.monotonic() + _RECOUNT_SECONDS
+            if cache.has_changed or cache.warnings() != view.warnings or time.monotonic() >= due:
+                view, due = cache.view(), time.monotonic() + _RECOUNT_SECONDS
                 if (latest := overview(view, selector)) != shown:
                     emit(shown := latest, output, _print_frame, stream=True)
     return EXIT_CODES[shown.verdict]
@@ -56,8 +56,10 @@ def print_overview(fleet: Overview) -> None:
     for validation in fleet.validations:
         _print_validation(validation, among_several=len(fleet.validations) > 1)
     print_warnings(fleet.warnings)
-    troubled = next((group.nodes[0] for group in fleet.groups if group.state in ("failed", "unknown")), None)
-    hint = troubled and f"For a node's evidence: kubectl gpuvet why {troubled}"
+    first_not_passed = next(
+        (group.nodes[0] for group in fleet.groups if group.state in ("failed", "unknown")), None
+    )
+    hint = first_not_passed and f"For a node's evidence: kubectl gpuvet why {first_not_passed}"
     print_block(fleet.verdict.lower(), f"{fleet.verdict}: {tally(fleet.nodes)}", hint)
 
 
@@ -82,8 +84,8 @@ def _print_group(group: Group) -> None:
     elif group.reason:
         title += f", {'last ' * (group.state == 'pending')}{group.reason}"
     example = f"On {group.nodes[0]}: " if group.fix and group.nodes[1:] else ""
-    mark = "warning" if group.state in (*_TITLES, "overdue") else group.state
-    print_group(mark, title, group.nodes, example + group.message, group.fix and f"Fix: {group.fix}")
+    style = "warning" if group.state in (*_TITLES, "overdue") else group.state
+    print_group(style, title, group.nodes, example + group.message, group.fix and f"Fix: {group.fix}")
 
 
 def _print_validation(validation: Summary, *, among_several: bool) -> None:
@@ -97,5 +99,5 @@ def _print_validation(validation: Summary, *, among_several: bool) -> None:
             "A real run would taint": taints.would_taint,
         }
         lines = (f"{what} {counted(len(nodes))}: {some(nodes, 8)}" for what, nodes in lists.items() if nodes)
-        mark = "warning" if taints.over_budget else "info"
-        print_block(mark, f"Taints of {validation.name}", taints.message, *lines)
+        style = "warning" if taints.over_budget else "info"
+        print_block(style, f"Taints of {validation.name}", taints.message, *lines)

@@ -20,8 +20,8 @@ from gpuvet_operator.pods.job import Job
 _ANY_CONFIG = Config(namespace="unknown", image="unknown")
 
 
-class _SeenJob(Job):
-    """Users need not read the chart's settings or RuntimeClasses, so those are taken to be as they were."""
+class _JobFromReports(Job):
+    """Takes the chart's settings from each node's last run, since users may not be allowed to read them."""
 
     def request(self, node: Node, record: Record) -> Request:
         request, run = super().request(node, record), record.state.last_run
@@ -45,8 +45,8 @@ class View:
 
     @cached_property
     def fleets(self) -> list[Fleet]:
-        """A verdict lapses here as the operator would have it lapse, even while that is down."""
-        jobs = [_SeenJob.resolve(each, _ANY_CONFIG, ["nvidia"]) for each in self.validations]
+        """Expire verdicts by the operator's own rules, so that they expire while it is down too."""
+        jobs = [_JobFromReports.resolve(each, _ANY_CONFIG, ["nvidia"]) for each in self.validations]
         records = {
             name: refresh(self.records[name], node, self.now)
             for name, node in self.nodes.items()
@@ -69,7 +69,7 @@ class View:
 
 
 def overall(states: Iterable[str], view: View) -> Verdict:
-    """No nodes at all is no pass, and nor is one that nothing keeps current."""
+    """An empty fleet does not pass, and nor does one whose verdicts may be out of date."""
     seen = set(states)
     if "failed" in seen:
         return Verdict.FAILED
@@ -124,7 +124,7 @@ def obstacle(member: Member, job: Job) -> str | None:
 
 
 def is_overdue(member: Member, job: Job, now: datetime) -> bool:
-    """A routine run may have to wait for a place, so it is given another whole interval."""
+    """A routine run may be queued behind others, so allow it one more interval."""
     spec = job.validation.spec
     due = routine_run_at(member.record, spec)
     return due is not None and now > due + max(spec.interval, spec.timeout)
@@ -139,7 +139,7 @@ def why_unselected(node: Node, validations: Sequence[Validation]) -> str:
             "If it has one, label it nvidia.com/gpu.present=true."
         )
 
-    def excuse(validation: Validation) -> str:
+    def why_not(validation: Validation) -> str:
         wanted = validation.spec.node_selector.items()
         if lacking := [f"{key}={value}" for key, value in wanted if node.labels.get(key) != value]:
             return f"needs the label {', '.join(lacking)}"
@@ -150,12 +150,12 @@ def why_unselected(node: Node, validations: Sequence[Validation]) -> str:
 
     if not validations:
         return "The cluster has no GpuValidation."
-    return f"No GpuValidation selects it: {'; '.join(f'{v.name} {excuse(v)}' for v in validations)}."
+    return f"No GpuValidation selects it: {'; '.join(f'{v.name} {why_not(v)}' for v in validations)}."
 
 
 def workloads_of(member: Member, job: Job) -> dict[str, tuple[str, WorkloadResult | None]]:
     """Return the state and the result of each workload that selects the node."""
-    return {name: tried[0] for name, tried in Fleet(job, [member]).workloads().items() if tried}
+    return {name: results[0] for name, results in Fleet(job, [member]).workloads().items() if results}
 
 
 def gpus_of(record: Record) -> str | None:

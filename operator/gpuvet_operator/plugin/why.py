@@ -20,7 +20,7 @@ from gpuvet_operator.api.record import Failure, WorkloadResult
 from gpuvet_operator.fleet.ownership import Member
 from gpuvet_operator.kube.client import ApiError, validator_pods
 from gpuvet_operator.nodes.schedule import routine_run_at
-from gpuvet_operator.plugin.cache import mirror_of_nodes
+from gpuvet_operator.plugin.cache import load_named_nodes
 from gpuvet_operator.plugin.connection import Client
 from gpuvet_operator.plugin.output import emit
 from gpuvet_operator.plugin.screen import moment, print_warnings
@@ -42,7 +42,7 @@ _IN_THE_FINDING = ("cudaError", "foundThrough")
 
 
 @dataclass(frozen=True)
-class Tried:
+class WorkloadSummary:
     name: str
     state: str
     image: str
@@ -76,18 +76,18 @@ class Explanation:
     gpus_total: int | None = None
     findings: tuple[Finding, ...] = ()
     last_failure: Failure | None = None
-    workloads: tuple[Tried, ...] = ()
+    workloads: tuple[WorkloadSummary, ...] = ()
     facts: Json | None = None
     unknown_fields: Json | None = None  # of the GpuNodeReport's status, from a later version
 
 
 async def show_why(api: Client, typed: str, output: str) -> int:
-    mirror = await mirror_of_nodes(api, [typed])
-    view = mirror.view()
+    cache = await load_named_nodes(api, [typed])
+    view = cache.view()
     (name,) = view.nodes
     found = explain(view, name)
-    if mirror.operator.namespace:
-        found = replace(found, pod=await _pod(api, mirror.operator.namespace, name))
+    if cache.operator.namespace:
+        found = replace(found, pod=await _pod(api, cache.operator.namespace, name))
     emit(found, output, lambda _: print_explanation(found, view))
     return EXIT_CODES[found.verdict]
 
@@ -132,27 +132,27 @@ def explain(view: View, name: str) -> Explanation:
         gpus_total=record.gpus_total,
         findings=record.findings,
         last_failure=record.last_failure,
-        workloads=tuple(_tried(member, job)),
+        workloads=tuple(_workloads(member, job)),
         facts=record.to_status()["facts"],
         unknown_fields=record.unknown_fields() or None,
     )
 
 
-def _tried(member: Member, job: Job) -> Iterator[Tried]:
+def _workloads(member: Member, job: Job) -> Iterator[WorkloadSummary]:
     images = {workload.name: workload.image for workload in job.validation.spec.workloads}
     for name, (state, result) in workloads_of(member, job).items():
         public = {key: value for key, value in encode(result).items() if key != "state"} if result else None
-        yield Tried(name, state, images[name], public)
+        yield WorkloadSummary(name, state, images[name], public)
 
 
 def print_explanation(found: Explanation, view: View) -> None:
     print_rows((label, line) for label, line in _rows(found, view.now) if line)
     print()
-    _print_evidenced(found.findings)
+    _print_with_evidence(found.findings)
     if failure := found.last_failure:
         _print_failure(failure, found, view.now)
-    for tried in found.workloads:
-        _print_workload(tried, view.members[found.node][0].record.workload(tried.name))
+    for summary in found.workloads:
+        _print_workload(summary, view.members[found.node][0].record.workload(summary.name))
     if found.unknown_fields:
         print_block("info", "Written by a later version of gpuvet")
         _print_fields(found.unknown_fields)
@@ -193,7 +193,7 @@ def _rows(found: Explanation, now: datetime) -> Iterator[tuple[str, str | None]]
     yield "taints", ", ".join(f"{t.key}{'=' * bool(t.value)}{t.value}:{t.effect}" for t in found.taints)
 
 
-def _print_evidenced(findings: Sequence[Finding]) -> None:
+def _print_with_evidence(findings: Sequence[Finding]) -> None:
     for found in findings:
         known = is_known(found.severity)
         print_findings([found if known else replace(found, severity=Severity.WARNING)])
@@ -220,28 +220,28 @@ def _print_log(tail: str | None) -> None:
 
 
 def _print_failure(failure: Failure, found: Explanation, now: datetime) -> None:
-    said = any(each.message == failure.message for each in found.findings)
+    already_shown = any(each.message == failure.message for each in found.findings)
     print_block(
         "info",
         f"Last failure: {failure.reason}, {moment(failure.at, now)}",
-        None if said else failure.message,
+        None if already_shown else failure.message,
         None
         if failure.driver_version in (None, found.driver_version)
         else f"Driver: {failure.driver_version}",
-        None if said or not failure.gpu_uuids else f"GPUs: {', '.join(failure.gpu_uuids)}",
+        None if already_shown or not failure.gpu_uuids else f"GPUs: {', '.join(failure.gpu_uuids)}",
     )
     _print_fields(failure.unknown_fields())
     _print_log(failure.log_tail)
 
 
-def _print_workload(tried: Tried, result: WorkloadResult | None) -> None:
-    heading = f"Workload {tried.name} {tried.state}"
-    if result is None or tried.state in ("pending", "skipped"):
-        print_block("info", heading, tried.image, "It is tried once the node has passed." * (not result))
+def _print_workload(summary: WorkloadSummary, result: WorkloadResult | None) -> None:
+    heading = f"Workload {summary.name} {summary.state}"
+    if result is None or summary.state in ("pending", "skipped"):
+        print_block("info", heading, summary.image, "It is tried once the node has passed." * (not result))
         return
     step = f", at step {result.failed_step}" if result.failed_step else ""
     image = " ".join(filter(None, (result.image, result.image_digest and f"({result.image_digest})")))
-    print_block(tried.state, heading + step, image)
+    print_block(summary.state, heading + step, image)
     _print_fields(result.unknown_fields())
-    _print_evidenced(result.findings)
+    _print_with_evidence(result.findings)
     _print_log(result.log_tail)

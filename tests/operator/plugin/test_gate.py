@@ -8,7 +8,7 @@ from plugin.server import Cluster, tried
 
 from gpuvet.model.reasons import Reason
 from gpuvet_operator.plugin.gate import Gate
-from gpuvet_operator.plugin.rollout import Terms, is_over, verdict_of
+from gpuvet_operator.plugin.rollout import RolloutPolicy, is_over, verdict_of
 
 UPGRADE = "nvidia.com/gpu-driver-upgrade-state"
 TOKENS = (f"request-{n}" for n in itertools.count())
@@ -32,12 +32,12 @@ class Asking:
         assert self.state() != "passed"
         return self.world
 
-    def answer(self, **terms):
-        [answer] = self.gate.answers(self.cluster.view(), Terms(**terms))
+    def answer(self, **policy):
+        [answer] = self.gate.answers(self.cluster.view(), RolloutPolicy(**policy))
         return answer
 
-    def state(self, **terms):
-        answer = self.answer(**terms)
+    def state(self, **policy):
+        answer = self.answer(**policy)
         return " ".join(filter(None, (answer.state, answer.reason, answer.workload)))
 
     def heard(self):
@@ -280,5 +280,5 @@ def test_a_workload_that_cannot_run_any_more_is_no_pass(serving):
 )
 def test_the_allowance(states, most, verdict, over):
     counts = {"total": sum(states.values()), "passed": 0, "failed": 0, "pending": 0} | states
-    terms = Terms(max_failed=most)
-    assert (verdict_of(counts, terms), is_over(counts, terms)) == (verdict, over)
+    policy = RolloutPolicy(max_failed=most)
+    assert (verdict_of(counts, policy), is_over(counts, policy)) == (verdict, over)

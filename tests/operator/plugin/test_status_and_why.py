@@ -100,14 +100,14 @@ def test_missing_crds_are_named(server, run, command):
 
 def test_why_gives_the_evidence_the_fix_the_taints_the_log_and_the_workloads(mixed, run):
     mixed.worlds["stub-1"].status["lastFailure"]["logTail"] = "first line\nsecond line"
-    done, lead = run("why", "node/stub-1"), mixed.worlds["stub-1"].record.findings[0]
+    done, root_cause = run("why", "node/stub-1"), mixed.worlds["stub-1"].record.findings[0]
     print(done.stdout)
     assert done.exit_code == 1
     for line in (
         "; current\n",
-        f"  {lead.message}\n",
-        f"  Fix: {lead.fix}\n",
-        f"    path: {lead.evidence['path']}\n",
+        f"  {root_cause.message}\n",
+        f"  Fix: {root_cause.fix}\n",
+        f"    path: {root_cause.evidence['path']}\n",
         "gpuvet.dev/failed:NoSchedule",
         "Last failure: StubLibcuda",
         "    | first line\n    | second line\n",

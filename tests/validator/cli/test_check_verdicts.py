@@ -110,7 +110,7 @@ UNKNOWN = {
 
 
 @pytest.mark.parametrize(("overrides", "reason", "words"), cases(UNKNOWN))
-def test_our_own_trouble_gives_no_verdict(tmp_path, overrides, reason, words):
+def test_a_failure_of_our_own_probe_gives_no_verdict(tmp_path, overrides, reason, words):
     report = check(machine_in(tmp_path, **overrides))
     assert (report["verdict"], report["reason"]) == ("Unknown", reason)
     assert words in report["findings"][0]["message"]
@@ -148,9 +148,9 @@ PASSED = {
 
 
 @pytest.mark.parametrize(("base", "overrides", "asides"), cases(PASSED))
-def test_an_odd_but_working_machine_passes(tmp_path, base, overrides, asides):
+def test_an_odd_but_working_machine_passes(tmp_path, base, overrides, warnings):
     machine = machine_in(tmp_path, base, **overrides)
     report = check(machine)
-    assert (report["verdict"], reasons(report)) == ("Passed", asides)
+    assert (report["verdict"], reasons(report)) == ("Passed", warnings)
     launched = {call.uuid for call in machine.calls() if call.kind == "launch"}
     assert launched == {gpu.uuid for gpu in machine.profile.gpus.each() if gpu.injected}

@@ -36,7 +36,7 @@ def install_toolkit(machine, version):
     ],
 )
 def test_nvcc_is_held_against_the_driver_and_the_machine_still_passes(
-    tmp_path, nvcc, driver, model, compat, asides
+    tmp_path, nvcc, driver, model, compat, warnings
 ):
     driver = {"version": driver, "flavor": "proprietary"}
     machine = machine_in(
@@ -45,7 +45,7 @@ def test_nvcc_is_held_against_the_driver_and_the_machine_still_passes(
     report = check(machine, env=install_toolkit(machine, nvcc))
     assert (report["verdict"], [(f["reason"], f["severity"]) for f in report["findings"]]) == (
         "Passed",
-        asides,
+        warnings,
     )
 
 

@@ -36,7 +36,7 @@ def _entry(reason: Reason) -> dict[str, str]:
 
 
 def _cause(reason: Reason, symptom: Symptom) -> dict[str, str]:
-    """The catalogue's entry, in the words for a program's failure where it has those for a node's check."""
+    """The catalogue's entry, worded for a failed program rather than for a node's check."""
     fix = symptom.fix if reason is symptom.causes[0] else None
     if reason.entry.in_a_log:
         return _entry(reason) | {"meaning": meaning(reason), "fix": remedy(reason, LogFacts())}

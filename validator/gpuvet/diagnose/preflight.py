@@ -24,10 +24,10 @@ def preflight(program: str, env: Mapping[str, str], root: Path, timeout: float) 
     """Raises Stopped if a signal asks for that meanwhile."""
     flags = ("-I" if sys.flags.isolated else "-P", "-X", f"utf8={sys.flags.utf8_mode}")
     argv = (sys.executable, *flags, "-m", __name__, program, str(root), str(timeout))
-    not_pythons = {name: value for name, value in env.items() if not name.startswith("PYTHON")}
+    without_python_settings = {name: value for name, value in env.items() if not name.startswith("PYTHON")}
     printed = bytearray()
     limit = timeout * _ROUNDS + _INSPECT_SECONDS * 3
-    ending = execute(Command(argv, not_pythons, limit, logs={"stdout": printed.extend}))
+    ending = execute(Command(argv, without_python_settings, limit, logs={"stdout": printed.extend}))
     if ending.stopped_by:
         raise Stopped(ending.stopped_by)
     report = None
@@ -49,7 +49,7 @@ def _main(program: str, root: str, timeout: str) -> None:
     from gpuvet.rules import judge
 
     report = judge(stages.measure_all(stages.Options(Path(root), float(timeout))))
-    print("\n" + log_line(report), flush=True)  # this much stands, whatever becomes of the rest
+    print("\n" + log_line(report), flush=True)  # kept even if the inspection hangs or crashes
 
     from gpuvet.collect.files.budget import UnreadableInput
     from gpuvet.diagnose.programs import inspect_here
@@ -58,8 +58,10 @@ def _main(program: str, root: str, timeout: str) -> None:
         found = inspect_here([Path(program)], report.facts, os.environ, seconds=_INSPECT_SECONDS).findings
     except UnreadableInput:  # a script; or a damaged file, which the attempt to start it will show
         return
-    told = {(f.reason, f.severity) for f in report.findings if f.check is Check.LIBCUDA}  # both look at it
-    print("\n" + log_line(report.adding(f for f in found if (f.reason, f.severity) not in told)))
+    reported = {
+        (f.reason, f.severity) for f in report.findings if f.check is Check.LIBCUDA
+    }  # both check libcuda
+    print("\n" + log_line(report.adding(f for f in found if (f.reason, f.severity) not in reported)))
 
 
 if __name__ == "__main__":

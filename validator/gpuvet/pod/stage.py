@@ -1,6 +1,6 @@
 """What each init container of a validator pod runs: `python -m gpuvet.pod.stage NAME`.
 
-It is apart from the command line so that a pod never pays for importing click and rich.
+It is separate from the command line so that a pod never pays for importing click and rich.
 """
 
 import argparse
@@ -57,7 +57,7 @@ def main() -> int:
         print(f"{found.severity} {found.reason}: {found.message}", file=sys.stderr, flush=True)
     print(log_line(report), flush=True)
     args.message.write_text(termination_message(report))
-    # A failing exit stops the ladder here.
+    # A non-zero exit keeps the pod's later stages from running.
     return int(any(f.verdict is not Verdict.PASSED for f in report.findings))
 
 

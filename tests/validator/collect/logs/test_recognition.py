@@ -86,11 +86,11 @@ def test_a_code_in_another_line_does_not_count():
 
 
 def test_every_pattern_compiles_and_can_be_looked_up():
-    for sign in PATTERNS:
-        assert sign.regex.search("") is None
-        assert not re.search(r"\(\d+, \d+\)", sign.pattern), "a count in an f-string needs doubled braces"
-        assert sign.keys, sign.pattern
-        assert all(sign.keys), sign.pattern
+    for pattern in PATTERNS:
+        assert pattern.regex.search("") is None
+        assert not re.search(r"\(\d+, \d+\)", pattern.pattern), "a count in an f-string needs doubled braces"
+        assert pattern.keys, pattern.pattern
+        assert all(pattern.keys), pattern.pattern
 
 
 @pytest.mark.nvidia

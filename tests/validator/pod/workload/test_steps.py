@@ -1,4 +1,4 @@
-"""The ladder of steps."""
+"""A workload's steps, which run in order until one fails."""
 
 import json
 import signal

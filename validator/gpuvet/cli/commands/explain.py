@@ -84,7 +84,7 @@ def _read(source: str) -> Iterator[bytes]:
 
 def _contents(file: io.BufferedReader, name: str) -> Iterator[bytes]:
     head = file.peek(8)
-    if kind := next((kind for mark, kind in _ARCHIVES.items() if head.startswith(mark)), None):
+    if kind := next((kind for magic, kind in _ARCHIVES.items() if head.startswith(magic)), None):
         raise click.UsageError(f"{name} is packed with {kind}. Unpack it first: only gzip is read as it is.")
     stream = gzip.GzipFile(fileobj=file) if head.startswith(_GZIP) else file
     return iter(lambda: stream.read(BLOCK), b"")

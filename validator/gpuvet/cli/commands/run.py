@@ -35,7 +35,7 @@ _LOAD_TESTS = {
 
 
 def _writable(_: click.Context, __: click.Parameter, file: Path | None) -> Path | None:
-    """Refuse now, not after a night's run."""
+    """Refuse an unwritable file now, rather than after a long run."""
     place = file and (file if os.access(file, os.F_OK) else file.parent)
     if file and place and (not os.access(place, os.W_OK) or place.is_dir() == (place == file)):
         raise click.BadParameter(f"cannot write {str(file)!r}: its folder must exist, and be writable")

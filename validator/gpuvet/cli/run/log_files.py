@@ -50,6 +50,6 @@ class LogFolder:
         except OSError as error:  # a full disk must not stop the command
             self._errors[stream] = error.strerror or "an error"
 
-    def troubles(self) -> Iterator[str]:
+    def errors(self) -> Iterator[str]:
         for stream, error in self._errors.items():
             yield f"{self.path(f'{stream}.log')} is incomplete: {error}."

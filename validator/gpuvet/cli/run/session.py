@@ -83,21 +83,21 @@ class Session:
         )
         record = replace(record, preflight=live.verdict if plan.check else None)
         if plan.strict and plan.check and live.verdict is not Verdict.PASSED:
-            return _held_back(live, record)
+            return _not_started(live, record)
         self.show(self.secrets.hide_in([f for f in live.findings if f.severity is not Severity.INFO]))
         if plan.load_test:
             outcome, report = self._load_test(command, live)
             record = replace(record, load_test=outcome)
             if plan.strict and outcome is LoadTest.FAILED:
-                return _held_back(report, record)
+                return _not_started(report, record)
 
         strace = self._find_strace() if plan.trace else None
         command = replace(command, attached=True, strace=strace, logs=plan.logs.sinks if plan.logs else {})
         ending = execute(command)
         if ending.write_error and ending.write_error != errno.EPIPE:
             self._note(f"The command's output could not all be written: {os.strerror(ending.write_error)}.")
-        for trouble in plan.logs.troubles() if plan.logs else ():
-            self._note(trouble)
+        for error in plan.logs.errors() if plan.logs else ():
+            self._note(error)
         record = replace(recorded(record, ending, self.secrets), logs=plan.logs.paths if plan.logs else None)
         self.stop_asked = ending.was_stopped or ending.stopped_by is not None
         return Result(self._diagnose(command, program, ending, live), record, ending.was_stopped)
@@ -122,7 +122,7 @@ class Session:
     def _load_test(self, command: Command, live: Report) -> tuple[LoadTest, Report]:
         """The arguments are left out, so that a program which ignores --help has no work to start on."""
         trial = replace(command, argv=(command.argv[0], "--help"), timeout=_LOAD_SECONDS)
-        ending = _trial(trial)
+        ending = _run_or_stop(trial)
         report = diagnose_command(trial, ending, live)
         # A program that refuses --help, or takes no notice of it, has still loaded.
         failed = (
@@ -140,7 +140,7 @@ class Session:
             return None
         # With -D, a refusal would come only once the command had started.
         argv = (strace, "-f", "-o", "/proc/self/fd/1", sys.executable, "-I", "-S", "-c", "")
-        ending = _trial(Command(argv, timeout=_LOAD_SECONDS))
+        ending = _run_or_stop(Command(argv, timeout=_LOAD_SECONDS))
         if ending.succeeded and b"execve(" in ending.stdout:
             return strace
         said = last_line(ending.stderr) or in_words(ending)
@@ -164,14 +164,14 @@ class Session:
             return internal_error(Check.RUN, error)
 
 
-def _trial(command: Command) -> Ending:
+def _run_or_stop(command: Command) -> Ending:
     ending = execute(command)
     if ending.stopped_by:
         raise Stopped(ending.stopped_by)
     return ending
 
 
-def _held_back(report: Report, record: Record) -> Result:
+def _not_started(report: Report, record: Record) -> Result:
     code = 1 if report.verdict is Verdict.FAILED else 3
     return Result(report, replace(record, exit_code=code, ending="was not started, because of --strict"))
 

@@ -1,4 +1,4 @@
-"""The limits of one reading, and its progress. docs/guides/inspect.md states them."""
+"""Limits on the time and memory spent reading inputs. docs/guides/inspect.md states them."""
 
 import os
 import time
@@ -9,7 +9,7 @@ MOST_LOOKUPS = 2_000_000  # places in which the loader looks for a library
 MOST_KEPT = 256 << 20  # bytes remembered about one input's names, links and programs
 LARGEST_PROGRAM = 8 << 30  # that is copied out of an archive into the scratch folder
 MOST_UNPACKED = 256 << 30
-FREE_UNPACKED, MOST_RATIO = 1 << 30, 200  # past the first, an archive may grow only so many times
+FREE_UNPACKED, MOST_RATIO = 1 << 30, 200  # past 1 GiB, the compression ratio is limited
 _REPORT_EVERY = 0.1
 
 Progress = Callable[[str], None]
@@ -30,7 +30,7 @@ class Budget:
         self.next_input("")
 
     def next_input(self, name: str) -> None:
-        """Time runs on, while sizes are counted for each input."""
+        """The time limit covers all inputs, and the size limits apply to each."""
         self._files = self._lookups = self._kept = self._packed = self._unpacked = 0
         self.doing = name
 
@@ -72,7 +72,7 @@ class Budget:
 
 
 class FileData:
-    """An open file as the readers' Data. Unlike mmap, it survives a file that shrinks."""
+    """An open file that can be sliced like bytes. Unlike mmap, it survives a file that shrinks."""
 
     def __init__(self, descriptor: int, budget: Budget) -> None:
         self._descriptor, self._tick = descriptor, budget.tick

@@ -85,7 +85,7 @@ def _first_letters_lowered(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 def checked(descriptor: Descriptor) -> str:
-    """A digest goes into paths and URLs."""
+    """Validate the digest, since it becomes part of paths and URLs."""
     if not DIGEST.fullmatch(descriptor.digest):
         raise UnreadableInput(
             f"it names a blob {descriptor.digest[:80]!r}, which is no sha256 or sha512 digest"

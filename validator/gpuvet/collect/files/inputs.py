@@ -14,8 +14,8 @@ from gpuvet.collect.files.tree import DiskTree
 from gpuvet.model.programs import Kind, Program
 
 _KINDS = "an ELF program or library, a wheel, a folder, or a container image"
-_ROOT_MARKS = ("/etc/os-release", "/etc/ld.so.conf", "/etc/ld.so.cache", "/lib*/ld-linux*", "/lib/ld-musl-*")
-_LOOK_ALIKES = {
+_ROOT_FILES = ("/etc/os-release", "/etc/ld.so.conf", "/etc/ld.so.cache", "/lib*/ld-linux*", "/lib/ld-musl-*")
+_OTHER_FORMATS = {
     b"#!": "a script. Inspect the program that it starts, or its Python environment's folder",
     b"MZ": "a Windows program, and only Linux's can be inspected",
     b"\xcf\xfa\xed\xfe": "a macOS program, and only Linux's can be inspected",
@@ -35,7 +35,7 @@ def of_this_system(name: str, environ: Mapping[str, str], budget: Budget) -> Pro
         start = _start_of(real)
         content = tree.content(real)
         if content is None:
-            what = next((what for magic, what in _LOOK_ALIKES.items() if start.startswith(magic)), None)
+            what = next((what for magic, what in _OTHER_FORMATS.items() if start.startswith(magic)), None)
             raise UnreadableInput(f"it is {what or ('not ' + _KINDS if start else 'empty')}")
         if isinstance(content, BadBinary):
             raise UnreadableInput(str(content))
@@ -80,8 +80,8 @@ def _from_registry(name: str, cpu: str | None, budget: Budget) -> Program:
 
 
 def _is_root(tree: DiskTree) -> bool:
-    marks = (mark.replace("/lib*", folder) for mark in _ROOT_MARKS for folder in ("/lib", "/lib64"))
-    return any(tree.glob(mark) for mark in marks)
+    patterns = (pattern.replace("/lib*", folder) for pattern in _ROOT_FILES for folder in ("/lib", "/lib64"))
+    return any(tree.glob(pattern) for pattern in patterns)
 
 
 def _is_image(path: Path) -> bool:

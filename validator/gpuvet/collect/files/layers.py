@@ -24,8 +24,8 @@ _ZSTD_SKIPPABLE = re.compile(rb"[\x50-\x5f]\x2a\x4d\x18")
 DIGEST = re.compile(r"sha256:[0-9a-f]{64}|sha512:[0-9a-f]{128}")
 
 
-class _Packed(io.RawIOBase):
-    """A blob as it is stored: counted, and hashed if it has a digest to meet."""
+class _VerifiedBlob(io.RawIOBase):
+    """A blob as it is stored: its size is counted, and its digest is checked if it has one."""
 
     def __init__(self, file: IO[bytes], digest: str | None, budget: Budget) -> None:
         self._file, self._digest, self._budget = file, digest, budget
@@ -72,7 +72,7 @@ class Unpacked:
         return self._at
 
 
-class _Watched:
+class _HeaderLimiter:
     """Bounds what tarfile reads as a header, and remembers the last block that it read."""
 
     def __init__(self, file: IO[bytes]) -> None:
@@ -94,8 +94,8 @@ class _Watched:
 
 @contextmanager
 def decompressed(file: IO[bytes], digest: str | None, budget: Budget) -> Iterator[IO[bytes]]:
-    """Go by the bytes, since media types are often wrong. The digest is checked on leaving."""
-    packed = _Packed(file, digest, budget)
+    """Media types are often wrong, so the content decides. The digest is checked on leaving."""
+    packed = _VerifiedBlob(file, digest, budget)
     buffered = io.BufferedReader(packed, _CHUNK)
     start = buffered.peek(4)[:4]
     plain: Any = buffered
@@ -128,25 +128,25 @@ def _zstd() -> Any:
 
 def members(file: IO[bytes], budget: Budget) -> Iterator[tuple[tarfile.TarInfo, IO[bytes] | None]]:
     """Yield each member of a tar archive, with its content if it is a regular file."""
-    watched = _Watched(file)
+    limiter = _HeaderLimiter(file)
     try:
-        archive = tarfile.TarFile(fileobj=cast(IO[bytes], watched))
+        archive = tarfile.TarFile(fileobj=cast(IO[bytes], limiter))
         while member := archive.next():
             budget.file()
             if member.size < 0:
                 raise tarfile.ReadError("a member has a negative size")
             if member.issparse():
                 budget.unpack(unpacked=member.size)
-            watched.allowed = None
+            limiter.allowed = None
             yield member, archive.extractfile(member) if member.isreg() else None
             # tarfile would keep every member, and every global header.
             archive.members.clear()  # type: ignore[attr-defined]
             cast(dict[str, str], archive.pax_headers).clear()
-            watched.allowed = _LARGEST_HEADER
+            limiter.allowed = _LARGEST_HEADER
     except (tarfile.TarError, RecursionError, ValueError, IndexError, OverflowError) as error:
-        if watched.last or watched.tell():  # a layer may be empty
+        if limiter.last or limiter.tell():  # a layer may be empty
             raise UnreadableInput(f"it is cut short or corrupt as a tar archive: {error}") from None
-    if watched.last.strip(b"\0"):  # tarfile takes a bad header for the end
+    if limiter.last.strip(b"\0"):  # tarfile takes a bad header for the end
         raise UnreadableInput("it is cut short or corrupt as a tar archive: a header is bad")
 
 
@@ -174,7 +174,7 @@ def apply_layer(tree: MemoryTree, file: IO[bytes]) -> None:
                 node = _node(tree, member, path, content)
             except tarfile.TarError as error:
                 raise UnreadableInput(f"it is cut short in {path}: {error}") from None
-            # Most files bear on nothing. What could be a command or a library is remembered all the same.
+            # To save memory, forget other files unless they could be a command or a library.
             if node is None and not (member.mode & 0o111 or ".so" in name):
                 folder.pop(name, None)
                 continue

@@ -37,8 +37,8 @@ class Found(NamedTuple):
     binary: Binary
 
 
-class Asker(NamedTuple):
-    """A loaded file, which asks the loader for others."""
+class LoadedObject(NamedTuple):
+    """A loaded ELF file, whose search paths decide where its dependencies are found."""
 
     path: str
     binary: Binary
@@ -108,9 +108,9 @@ class Loader:
         """The files at which the loader would have stopped, and why."""
         return self._broken
 
-    def _places(self, name: str, asker: Asker) -> Iterator[tuple[str, str]]:
+    def _places(self, name: str, requester: LoadedObject) -> Iterator[tuple[str, str]]:
         if "/" in name:
-            yield from ((path, "its full path") for path in asker.expand(name))
+            yield from ((path, "its full path") for path in requester.expand(name))
             return
         # A preloaded file answers to its soname, which for the stub libcuda.so is libcuda.so.1.
         prefix = LIBCUDA_LINK if name == LIBCUDA else name
@@ -118,9 +118,13 @@ class Loader:
             preload for preload in self._preloads if posixpath.basename(preload[0]).startswith(prefix)
         )
         environment = tuple(
-            (f, "LD_LIBRARY_PATH") for entry in self._library_path for f in asker.expand(entry)
+            (f, "LD_LIBRARY_PATH") for entry in self._library_path for f in requester.expand(entry)
         )
-        for folder, through in (*(() if asker.binary.runpath else asker.rpath), *environment, *asker.runpath):
+        for folder, through in (
+            *(() if requester.binary.runpath else requester.rpath),
+            *environment,
+            *requester.runpath,
+        ):
             yield posixpath.join(folder, name), through
         if self._injected:
             for folder, conf in self._configured.items():
@@ -129,15 +133,17 @@ class Loader:
                     yield from ((path, conf) for path in self.tree.glob(f"{folder}/{LIBCUDA_LINK}*"))
         for path in self._cache.get(name, ()):
             yield path, self._configured.get(posixpath.dirname(path), _CACHE)
-        musl = ("/usr/local/lib",) if "musl" in (asker.binary.interpreter or "") else ()
-        yield from ((f"{folder}/{name}", DEFAULTS) for folder in (*_default_folders(asker.binary.cpu), *musl))
+        musl = ("/usr/local/lib",) if "musl" in (requester.binary.interpreter or "") else ()
+        yield from (
+            (f"{folder}/{name}", DEFAULTS) for folder in (*_default_folders(requester.binary.cpu), *musl)
+        )
 
-    def find(self, name: str, asker: Asker) -> Found | None:
+    def find(self, name: str, requester: LoadedObject) -> Found | None:
         supplied = self._injected and from_driver(name) and name != LIBCUDA_LINK
-        for place, through in self._places(name, asker):
+        for place, through in self._places(name, requester):
             self.tree.budget.lookup()
             path = posixpath.join(self._cwd, place)
-            if supplied and self._gets_the_driver(posixpath.dirname(path), asker.binary.cpu):
+            if supplied and self._gets_the_driver(posixpath.dirname(path), requester.binary.cpu):
                 return None
             real = self.tree.real(path)
             if real and self.tree.entry(real) is Entry.FILE:
@@ -145,31 +151,35 @@ class Loader:
                 if not isinstance(content, Binary):
                     self._broken[real] = str(content) if isinstance(content, BadBinary) else "it is not ELF"
                     return None
-                if content.cpu == asker.binary.cpu:  # it passes over those of other CPUs
+                if content.cpu == requester.binary.cpu:  # it passes over those of other CPUs
                     return Found(path, real, through, content)
         return None
 
-    def linked(self, name: str, asker: Asker) -> Found | None:
+    def linked(self, name: str, requester: LoadedObject) -> Found | None:
         """As `find`, but the driver's libraries are left to the target, unless NVML's stub is in the way."""
-        found = self.find(name, asker) if name == NVML or not from_driver(name) else None
+        found = self.find(name, requester) if name == NVML or not from_driver(name) else None
         return None if found and name == NVML and "/stubs/" not in found.real else found
 
     def _gets_the_driver(self, folder: str, cpu: str) -> bool:
         return posixpath.normpath(folder) in _default_folders(cpu)[:4] and self.tree.real(folder) is not None
 
-    def closure(self, start: Asker, inside: Callable[[Found], bool]) -> list[tuple[Asker, Part]]:
+    def closure(
+        self, start: LoadedObject, inside: Callable[[Found], bool]
+    ) -> list[tuple[LoadedObject, Part]]:
         """Load a file and all that it needs, breadth first. A name that is loaded is not looked for again."""
         loaded: dict[str, Found | None] = {}
         if start.binary.soname:
             loaded[start.binary.soname] = Found(start.path, start.path, "its own name", start.binary)
         queue, seen, parts = deque([(start, start.path, True)]), {start.path}, []
         while queue:
-            asker, real, own = queue.popleft()
-            interpreter = (start.binary.interpreter,) if asker is start and start.binary.executable else ()
-            names = tuple(filter(None, (*interpreter, *asker.binary.needed)))
+            requester, real, own = queue.popleft()
+            interpreter = (
+                (start.binary.interpreter,) if requester is start and start.binary.executable else ()
+            )
+            names = tuple(filter(None, (*interpreter, *requester.binary.needed)))
             for name in names:
                 if name not in loaded:
-                    found = loaded[name] = self.linked(name, asker)
+                    found = loaded[name] = self.linked(name, requester)
                     if found and found.binary.soname:
                         loaded.setdefault(found.binary.soname, found)
                     if found and "/ld-musl-" in name:  # musl's loader is its libc too
@@ -177,11 +187,15 @@ class Loader:
                     if found and found.real not in seen:
                         seen.add(found.real)
                         queue.append(
-                            (Asker(found.path, found.binary, asker.rpath), found.real, inside(found))
+                            (
+                                LoadedObject(found.path, found.binary, requester.rpath),
+                                found.real,
+                                inside(found),
+                            )
                         )
             links = tuple(link_to(name, loaded[name]) for name in names)
-            lacks = shortfalls(asker.binary, loaded, inside)
-            parts.append((asker, Part(real, asker.binary, links, lacks, own)))
+            lacks = shortfalls(requester.binary, loaded, inside)
+            parts.append((requester, Part(real, requester.binary, links, lacks, own)))
         return parts
 
 

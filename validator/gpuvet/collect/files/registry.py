@@ -52,7 +52,7 @@ def read_registry(name: str, reference: Reference, cpu: str | None, budget: Budg
 
 
 class _Body(io.RawIOBase):
-    """A response that gives way to the time limit, however slowly it comes."""
+    """A response body that checks the time limit at each read, however slowly the data arrives."""
 
     def __init__(self, response: requests.Response, budget: Budget) -> None:
         self._raw, self._budget = response.raw, budget
@@ -78,12 +78,12 @@ class _Client:
         session = self._oras.session
         session.request = partial(session.request, timeout=SILENCE_SECONDS)
         session.headers["Accept-Encoding"] = "identity"
-        self._base, challenge = self._greet()
+        self._base, challenge = self._ping()
         if challenge.lower().startswith("basic"):
             self._oras.auth = oras.auth.get_auth_backend("basic", session)
         self._log_in((_HUB.index_server, *_HUB_NAMES[1:]) if hub else (self._host, f"https://{self._host}"))
 
-    def _greet(self) -> tuple[str, str]:
+    def _ping(self) -> tuple[str, str]:
         """Like Docker, fall back to plain HTTP only on this machine itself."""
         base = f"https://{self._host}/v2/"
         try:

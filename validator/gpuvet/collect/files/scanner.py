@@ -1,4 +1,4 @@
-"""From a tree and its loader to a Program: which files start, and what each would load."""
+"""Scans a file tree for its executables and the libraries that each would load."""
 
 import posixpath
 from collections import Counter
@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from gpuvet.collect.files.binaries.data import BadBinary
 from gpuvet.collect.files.binaries.elf import NotAProgram
-from gpuvet.collect.files.loader import Asker, Found, Loader, link_to, shortfalls
+from gpuvet.collect.files.loader import Found, LoadedObject, Loader, link_to, shortfalls
 from gpuvet.collect.files.tree import within
 from gpuvet.model.facts import Candidate
 from gpuvet.model.needs import Link
@@ -18,7 +18,7 @@ from gpuvet.rules.program.roles import uses_cuda
 
 _COMPAT = f"/usr/local/cuda/compat/{LIBCUDA}"  # the one place where NVIDIA's runtime looks
 _MOST_STARTS = 64
-_ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta", "*.dist-info", "etc")
+_ENVIRONMENT_FILES = ("pyvenv.cfg", "conda-meta", "*.dist-info", "etc")
 
 
 @dataclass
@@ -65,7 +65,7 @@ class Scanner:
 
     def _program_folders(self) -> tuple[str, ...]:
         """Where an application keeps its executables. An environment's are tools that may never be used."""
-        environment = any(self.loader.tree.glob(f"{self.top}/{mark}") for mark in _ENVIRONMENT_MARKS)
+        environment = any(self.loader.tree.glob(f"{self.top}/{pattern}") for pattern in _ENVIRONMENT_FILES)
         return () if environment else (self.top, posixpath.join(self.top, "bin"))
 
     def _own_programs(self, folders: Sequence[str]) -> list[str]:
@@ -73,13 +73,16 @@ class Scanner:
         if len(programs) > _MOST_STARTS or len({self._files[path].cpu for path in programs}) > 1:
             return []
         closures = {
-            path: self.loader.closure(Asker(path, self._files[path]), self._inside) for path in programs
+            path: self.loader.closure(LoadedObject(path, self._files[path]), self._inside)
+            for path in programs
         }
         cuda = [path for path, closure in closures.items() if any(uses_cuda(p.binary) for _, p in closure)]
         return programs if len(programs) == 1 else cuda
 
     def _program(self, starts: Sequence[str]) -> Program:
-        closures = [self.loader.closure(Asker(path, self._files[path]), self._inside) for path in starts]
+        closures = [
+            self.loader.closure(LoadedObject(path, self._files[path]), self._inside) for path in starts
+        ]
         started = {part.path for closure in closures for _, part in closure}
         broken = dict(self.loader.broken)  # only what stops a program that is started
         program = Program(
@@ -88,7 +91,7 @@ class Scanner:
             base=self.top.rstrip("/") if self.kind is Kind.FOLDER else "",
             starts=tuple(tuple(part for _, part in closure) for closure in closures),
             parts=tuple(self._part(path, b) for path, b in self._files.items() if path not in started),
-            libcuda=tuple(self._libcudas([asker for closure in closures for asker, _ in closure])),
+            libcuda=tuple(self._libcudas([requester for closure in closures for requester, _ in closure])),
             unreadable=tuple((broken | self._unreadable).items()),
             not_followed=tuple(self._not_followed),
         )
@@ -96,9 +99,9 @@ class Scanner:
 
     def _part(self, path: str, binary: Binary) -> Part:
         """Whoever opens this file may have loaded any other of the input's first, as Python packages do."""
-        asker = Asker(path, binary)
-        found = {name: self.loader.linked(name, asker) for name in binary.needed}
-        links = tuple(self._unfound(name, binary.cpu) for name, file in found.items() if file is None)
+        requester = LoadedObject(path, binary)
+        found = {name: self.loader.linked(name, requester) for name in binary.needed}
+        links = tuple(self._unresolved_link(name, binary.cpu) for name, file in found.items() if file is None)
         lacks = tuple(
             lack
             for lack in shortfalls(binary, found, self._inside)
@@ -110,7 +113,7 @@ class Scanner:
         self.loader.tree.budget.keep(200 * (len(links) + len(lacks)))
         return Part(path, binary, links, lacks)
 
-    def _unfound(self, name: str, cpu: str) -> Link:
+    def _unresolved_link(self, name: str, cpu: str) -> Link:
         if from_driver(name):
             return link_to(name, None)
         for path in self._by_name.get(posixpath.basename(name), ()):
@@ -118,23 +121,27 @@ class Scanner:
                 return Link(name, path, OFF_PATH)
         return Link(name, None, self.supplier(name))
 
-    def _anyone(self) -> Asker:
+    def _default_requester(self) -> LoadedObject:
         """A file with no search path of its own."""
         cpus = Counter(binary.cpu for binary in self._files.values())
-        return Asker("/", Binary(cpus.most_common(1)[0][0] if cpus else ""))
+        return LoadedObject("/", Binary(cpus.most_common(1)[0][0] if cpus else ""))
 
-    def _libcudas(self, loaded: Sequence[Asker]) -> Iterator[OwnLibcuda]:
+    def _libcudas(self, loaded: Sequence[LoadedObject]) -> Iterator[OwnLibcuda]:
         names = {LIBCUDA, LIBCUDA_LINK}
-        askers = [a for a in loaded if a.binary.static_cudart or names & {*a.binary.needed, *a.binary.opens}]
+        requesters = [
+            a for a in loaded if a.binary.static_cudart or names & {*a.binary.needed, *a.binary.opens}
+        ]
         for name in (LIBCUDA, LIBCUDA_LINK):
-            found = (self.loader.find(name, asker) for asker in askers or [self._anyone()])
+            found = (
+                self.loader.find(name, requester) for requester in requesters or [self._default_requester()]
+            )
             if own := next(filter(None, (self._own_libcuda(name, file) for file in found)), None):
                 yield own
             elif name == LIBCUDA and self.kind in (Kind.IMAGE, Kind.ROOT):
-                yield from self._idle_compat()
+                yield from self._compat_off_path()
 
-    def _idle_compat(self) -> Iterator[OwnLibcuda]:
-        own = self._own_libcuda(LIBCUDA, self.loader.find(_COMPAT, self._anyone()))
+    def _compat_off_path(self) -> Iterator[OwnLibcuda]:
+        own = self._own_libcuda(LIBCUDA, self.loader.find(_COMPAT, self._default_requester()))
         if own and not own.stub:
             through = "NVIDIA's container runtime, which prefers it to an older driver"
             yield replace(own, file=replace(own.file, found_through=through), on_path=False)
@@ -152,7 +159,7 @@ class Scanner:
         return OwnLibcuda(name, file, driver.stub, inside=inside)
 
     def _with_libc(self, program: Program) -> Program:
-        libc = self.loader.find("libc.so.6", self._anyone())
+        libc = self.loader.find("libc.so.6", self._default_requester())
         glibc = newest_symbol_version("GLIBC", libc.binary.defines_versions) if libc else None
         musl = libc is None and bool(self.loader.tree.glob("/lib/ld-musl-*"))
         return replace(program, own_glibc=glibc, musl=musl)
@@ -163,7 +170,7 @@ def _is_library(path: str) -> bool:
 
 
 def requirements_in(environ: Mapping[str, str]) -> dict[str, str]:
-    """Return the variables that NVIDIA's runtime holds a machine to."""
+    """Return the variables whose conditions NVIDIA's container runtime enforces."""
     if environ.get("NVIDIA_DISABLE_REQUIRE", "").lower() in ("1", "t", "true"):
         return {}
     return {

@@ -178,7 +178,7 @@ class DiskTree(Tree):
             finally:
                 os.close(descriptor)
         except OSError as error:
-            # A secret that is closed to us is no gap in what is known of programs.
+            # An unreadable file matters only if it could be a program or a library.
             maybe_program = ".so" in posixpath.basename(path) or os.access(self._root + path, os.X_OK)
             return BadBinary(f"it cannot be read: {error.strerror}") if maybe_program else None
 

@@ -57,7 +57,7 @@ def supplier(library: str, dependencies: Sequence[str]) -> str | None:
     return None
 
 
-class _Guarded:
+class _DirectoryLimiter:
     """zipfile reads an archive's whole directory at once, however long it is said to be."""
 
     def __init__(self, file: IO[bytes]) -> None:
@@ -72,7 +72,7 @@ class _Guarded:
 def read_wheel(name: str, budget: Budget) -> Program:
     tree = MemoryTree(budget)
     try:
-        with open(name, "rb") as file, zipfile.ZipFile(cast(IO[bytes], _Guarded(file))) as archive:  # noqa: PTH123
+        with open(name, "rb") as file, zipfile.ZipFile(cast(IO[bytes], _DirectoryLimiter(file))) as archive:  # noqa: PTH123
             members = [member for member in archive.infolist() if member.filename[-1:] not in "/"]
             # zipfile gives no more of a member than its stated size, so a bomb shows before it is opened.
             budget.unpack(packed=file.seek(0, 2), unpacked=sum(member.file_size for member in members))

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from gpuvet.collect.logs.lines import looks_wrapped
 from gpuvet.nvidia.messages.patterns import LogPattern, fold
 
-REACH = 4  # how many lines before and after a key its message may take
+CONTEXT_LINES = 4  # how many lines before and after a key its message may take
 _MOST_JOINED = 400  # characters on either side of a line
 _MOST_FAILURES, _MOST_FACTS = 4, 64  # of one pattern in one line
 _ERROR_WORDS = re.compile(
@@ -18,11 +18,11 @@ _ERROR_WORDS = re.compile(
 )
 
 
-class Around:
+class LineContext:
     """A line, and the same with its neighbours joined to it, in case a message was wrapped."""
 
-    def __init__(self, lines: Sequence[str], rests: Sequence[str], index: int, reach: int) -> None:
-        self._lines, self._rests, self._index, self._reach = lines, rests, index, reach
+    def __init__(self, lines: Sequence[str], unprefixed: Sequence[str], index: int, reach: int) -> None:
+        self._lines, self._unprefixed, self._index, self._reach = lines, unprefixed, index, reach
 
     def matches(self, pattern: LogPattern) -> Iterator[tuple[re.Match[str], str, str]]:
         """Yield each match, with the text before it in its first line and after it in its last."""
@@ -38,7 +38,7 @@ class Around:
             return
         for parts, own in self._joinings:
             joined, start = "".join(parts.values()), max(0, own.start - _MOST_JOINED)
-            # The second end is the next line's, where a word or number ends if the message does.
+            # Also stop at the end of the next line, so that a last word does not run into the line after.
             for reach in sorted(
                 {_MOST_JOINED, min(_MOST_JOINED, len(parts.get(self._index + 1, "")))}, reverse=True
             ):
@@ -49,16 +49,18 @@ class Around:
 
     @functools.cached_property
     def _is_near_an_error(self) -> bool:
-        near = "".join(self._rests[max(0, self._index - self._reach) : self._index + self._reach + 1])
+        near = "".join(self._unprefixed[max(0, self._index - self._reach) : self._index + self._reach + 1])
         return bool(_ERROR_WORDS.search(fold((self._lines[self._index] + near).encode(errors="ignore"))))
 
     @functools.cached_property
     def whole_line(self) -> str:
         """The line with those neighbours that look like the rest of it."""
         lines, first, last = self._lines, self._index, self._index
-        while first > max(0, self._index - REACH) and looks_wrapped(lines[first - 1], lines[first]):
+        while first > max(0, self._index - CONTEXT_LINES) and looks_wrapped(lines[first - 1], lines[first]):
             first -= 1
-        while last < min(len(lines) - 1, self._index + REACH) and looks_wrapped(lines[last], lines[last + 1]):
+        while last < min(len(lines) - 1, self._index + CONTEXT_LINES) and looks_wrapped(
+            lines[last], lines[last + 1]
+        ):
             last += 1
         return " ".join(lines[first : last + 1])
 
@@ -72,7 +74,7 @@ class Around:
         while last < min(len(lines) - 1, index + self._reach) and lines[last + 1]:
             last += 1
         joinings = []
-        for view in (self._rests, lines):  # what looks like a shared prefix may be part of the message
+        for view in (self._unprefixed, lines):  # what looks like a shared prefix may be part of the message
             start = sum(map(len, view[first:index]))
             joinings.append(
                 ({i: view[i] for i in range(first, last + 1)}, range(start, start + len(view[index])))

@@ -1,11 +1,11 @@
-"""Finding many phrases at once. Text is folded to its letters, so spacing, wrapping and case are moot."""
+"""Finds many keywords at once, in text reduced to lower-case letters so that wrapping does not matter."""
 
 import bisect
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 
 _HEX = b"abcdef"
-# An integer is its own hash, so words of neighbouring letters would crowd neighbouring slots of a set.
+# An integer is its own hash, so scramble the bytes to avoid collisions between similar words.
 _SPREAD = bytes(byte * 79 % 256 for byte in range(256))
 _STEMS = (b"cuda", b"nvml")  # so many keys hold these that one search for each saves several
 _WORD = 8
@@ -13,7 +13,7 @@ _LONG = 2 * _WORD - 1  # a key of this length covers a whole word wherever it st
 
 
 def shapes_of(folded: bytes) -> list[bytes]:
-    """Each line without its hexadecimal digits too."""
+    """Return each line without a to f, so that lines which differ only in numbers are equal."""
     return folded.translate(None, _HEX).split(b"\n")
 
 

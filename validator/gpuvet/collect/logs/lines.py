@@ -37,10 +37,12 @@ _PUNCTUATION = {"\u2018": "'", "\u2019": "'", "\u201c": '"', "\u201d": '"', "\uf
 
 
 def clean(raw: Iterable[bytes]) -> list[str]:
-    return [_bare(line) for data in raw for line in _unwrapped(data.decode(errors="ignore"), _DEEPEST)]
+    return [
+        _without_prefix(line) for data in raw for line in _unwrapped(data.decode(errors="ignore"), _DEEPEST)
+    ]
 
 
-def _bare(line: str) -> str:
+def _without_prefix(line: str) -> str:
     for fancy, simple in () if line.isascii() else _PUNCTUATION.items():
         line = line.replace(fancy, simple)
     if "&" in line:
@@ -78,7 +80,7 @@ def _is_prose(text: str) -> bool:
 
 def _record(line: str) -> dict[str, Any] | None:
     start = line.find('{"')
-    if start < 0 or _bare(line[:start]):
+    if start < 0 or _without_prefix(line[:start]):
         return None
     try:
         record: dict[str, Any] = json.loads(line[start:].rstrip(", "), strict=False)
@@ -111,7 +113,7 @@ def looks_wrapped(line: str, following: str) -> bool:
     return fits and bool(_UNFINISHED.search(line[-30:]) or (line[-1] != "." and not word[0].isupper()))
 
 
-def continuations(lines: Sequence[str]) -> list[str]:
+def without_shared_prefixes(lines: Sequence[str]) -> list[str]:
     """Return each line without the prefix that it shares with the one before, such as "NVRM: "."""
     shapes = [line[:120].translate(_DIGITS) for line in lines]
     return [line[_shared(a, b) :] for line, a, b in zip(lines, ["", *shapes], shapes, strict=False)]

@@ -1,4 +1,4 @@
-"""Reads passages of a log, and keeps a bounded record of the symptoms and facts in them."""
+"""Matches excerpts of a log, and keeps a bounded record of the symptoms and facts in them."""
 
 import functools
 import re
@@ -8,9 +8,9 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from gpuvet.collect.logs import extracted_facts
-from gpuvet.collect.logs.joining import REACH, Around
+from gpuvet.collect.logs.joining import CONTEXT_LINES, LineContext
 from gpuvet.collect.logs.keys import Folded, KeySet, shapes_of
-from gpuvet.collect.logs.lines import clean, continuations
+from gpuvet.collect.logs.lines import clean, without_shared_prefixes
 from gpuvet.collect.logs.mentions import is_mention
 from gpuvet.model.reasons import Reason
 from gpuvet.model.symptoms import Symptom, Weight
@@ -20,12 +20,12 @@ from gpuvet.nvidia.messages.patterns import LogPattern, fold
 
 PATTERNS = tuple(
     pattern
-    for part in (codes, numbers, frameworks, toolkit, driver, containers, system, phrases, extracted_facts)
-    for pattern in part.PATTERNS
+    for module in (codes, numbers, frameworks, toolkit, driver, containers, system, phrases, extracted_facts)
+    for pattern in module.PATTERNS
 )
 _MOST_VALUES = 64  # of each fact
 _MOST_ALIKE = 4  # symptoms with the same causes
-_MOST_JOININGS = 32  # in a passage, of neighbouring lines that differ only in numbers
+_MOST_JOININGS = 32  # how often an excerpt's lines are joined, if they differ only in numbers
 _QUOTED_BEFORE, _QUOTED_AFTER = 160, 120
 
 
@@ -62,9 +62,9 @@ class Reader:
 
     def read(self, raw: Sequence[bytes]) -> None:
         lines = clean(raw)
-        rests = continuations(lines)
+        unprefixed = without_shared_prefixes(lines)
         hits: dict[int, set[LogPattern]] = {}
-        for view in (lines, rests) if rests != lines else (lines,):
+        for view in (lines, unprefixed) if unprefixed != lines else (lines,):
             folded = Folded(fold("\n".join(view).encode(errors="ignore")).split(b"\n"))
             for key in all_keys().present(folded.text, all_keys().short):
                 for index in folded.lines_with(key):
@@ -73,15 +73,17 @@ class Reader:
         joinings: Counter[tuple[bytes, ...]] = Counter()
         for index in sorted(hits):
             joinings[near := tuple(shapes[max(0, index - 1) : index + 2])] += 1
-            around = Around(lines, rests, index, REACH if joinings[near] <= _MOST_JOININGS else 0)
+            context = LineContext(
+                lines, unprefixed, index, CONTEXT_LINES if joinings[near] <= _MOST_JOININGS else 0
+            )
             for pattern in sorted(hits[index], key=_order().__getitem__):
-                for match, before, after in around.matches(pattern):
-                    self._record(pattern, match, before, after, around)
+                for match, before, after in context.matches(pattern):
+                    self._record(pattern, match, before, after, context)
 
     def _record(
-        self, pattern: LogPattern, match: re.Match[str], before: str, after: str, around: Around
+        self, pattern: LogPattern, match: re.Match[str], before: str, after: str, context: LineContext
     ) -> None:
-        line = (f"{around.whole_line} " if pattern.meaning else "") + before + match[0] + after
+        line = (f"{context.whole_line} " if pattern.meaning else "") + before + match[0] + after
         if pattern.unless and re.search(pattern.unless, line, re.IGNORECASE):
             return
         if pattern.meaning:

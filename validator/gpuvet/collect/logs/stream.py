@@ -49,6 +49,6 @@ def _bounded(chunks: Iterable[bytes]) -> Iterator[bytes]:
 
 def _uncoloured(block: bytes) -> bytes:
     for start, pattern in _ESCAPES.items():
-        if start in block:  # the search for one byte is far the faster
+        if start in block:  # searching for one byte is much faster than the pattern
             block = pattern.sub(b"", block)
     return block

@@ -15,7 +15,7 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.001, 2.0
 
 
 class LibcudaWatch(threading.Thread):
-    """Looks ever less often for a libcuda in the command's processes, until it has seen one.
+    """Polls the command's processes for a mapped libcuda, at growing intervals, until it finds one.
 
     It is a thread because reading the maps of a process that is stuck in the driver can block.
     """
@@ -31,17 +31,17 @@ class LibcudaWatch(threading.Thread):
             return
         pause = _FIRST_PAUSE
         while not self.seen and not self._ended.wait(pause):
-            maps = (read_text(process / "maps", 16 << 20) for process in self._family())
+            maps = (read_text(process / "maps", 16 << 20) for process in self._process_tree())
             found = (path for text in maps if "/libcuda." in text for path in _MAPPED.findall(text))
             self.seen = tuple(dict.fromkeys(found))
             pause = min(pause * 1.2, _LONGEST_PAUSE)
 
-    def _family(self) -> Iterator[Path]:
-        family = [str(self._pid)]
-        for pid in family:
+    def _process_tree(self) -> Iterator[Path]:
+        pids = [str(self._pid)]
+        for pid in pids:
             yield Path("/proc", pid)
             for thread in children(Path("/proc", pid, "task")):
-                family += read_text(thread / "children").split()[: _MOST_PROCESSES - len(family)]
+                pids += read_text(thread / "children").split()[: _MOST_PROCESSES - len(pids)]
 
     def close(self) -> None:
         self._ended.set()

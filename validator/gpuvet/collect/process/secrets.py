@@ -13,8 +13,8 @@ from gpuvet.model.text import plain
 
 T = TypeVar("T")
 
-# Removing every "1" or "true" would only mangle a report. Shorter values go where they stand as a word,
-# and the shortest where they follow their name.
+# Removing every "1" or "true" would only mangle a report. So a short value is hidden only as a whole
+# word, and a very short one only after its variable's name.
 _ANYWHERE, _AS_A_WORD = 6, 3
 _SHORTEST_PIECE = 4
 _URL_CREDENTIALS = re.compile(r"://[^/\s@\"]+@")
@@ -32,7 +32,7 @@ def secret_variables(environ: Mapping[str, str]) -> dict[str, str]:
 
 
 def scrub(text: str, environ: Mapping[str, str]) -> str:
-    """The last pass over a bundle's files. Unlike `Secrets.hide_in`, it spares no key of the JSON."""
+    """The last pass over a bundle's files. Unlike `Secrets.hide_in`, it also changes JSON keys."""
     for secret in sorted(secret_variables(environ).values(), key=len, reverse=True):
         text = text.replace(secret, "[removed]").replace(json.dumps(secret)[1:-1], "[removed]")
     return text

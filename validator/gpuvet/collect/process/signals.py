@@ -1,4 +1,4 @@
-"""Signals are held and taken one at a time, which tells who sent each and also works as PID 1."""
+"""Blocks signals and waits for them one at a time, which reveals each sender and also works as PID 1."""
 
 import contextlib
 import ctypes
@@ -27,16 +27,16 @@ def stop_on_signals() -> None:
     def stop(number: int, _: object) -> None:
         raise Stopped(number)
 
-    for number in heeded():
+    for number in stop_signals():
         signal.signal(number, stop)
 
 
-def heeded() -> set[int]:
+def stop_signals() -> set[int]:
     """The signals that ask us to stop, less any that the caller, like nohup, told us to ignore."""
     return {number for number in STOPPING if signal.getsignal(number) != signal.SIG_IGN}
 
 
-class Held:
+class BlockedSignals:
     def __init__(self, awaited: set[int], mask: Iterable[int], ignores_children: bool) -> None:
         self._awaited, self._mask, self._ignores_children = awaited, mask, ignores_children
         self._prctl = ctypes.CDLL(None).prctl
@@ -46,10 +46,10 @@ class Held:
         # Python returns garbage if a stop outlasts the wait.
         return taken if taken and taken.si_signo in self._awaited else None
 
-    def hand_over(self) -> None:
-        """In the child, before exec: put back what we inherited, and do not outlive a kill of gpuvet."""
+    def restore_in_child(self) -> None:
+        """In the child, before exec: restore the inherited signal state, and die if gpuvet is killed."""
         self._prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(Signals.SIGKILL))
-        for number in heeded():
+        for number in stop_signals():
             signal.signal(number, signal.SIG_DFL)
         if self._ignores_children:
             signal.signal(Signals.SIGCHLD, signal.SIG_IGN)
@@ -57,16 +57,16 @@ class Held:
 
 
 @contextlib.contextmanager
-def holding(numbers: Iterable[int], also_blocked: Iterable[int] = ()) -> Iterator[Held]:
+def blocking(numbers: Iterable[int], also_blocked: Iterable[int] = ()) -> Iterator[BlockedSignals]:
     """Block these signals and SIGCHLD, here and in the threads that are started meanwhile."""
     awaited = {*numbers, Signals.SIGCHLD}
     # While SIGCHLD is ignored, the kernel throws away how a child ended.
     if ignores_children := signal.getsignal(Signals.SIGCHLD) == signal.SIG_IGN:
         signal.signal(Signals.SIGCHLD, signal.SIG_DFL)
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, {*awaited, *also_blocked})
-    held = Held(awaited, mask, ignores_children)
+    blocked = BlockedSignals(awaited, mask, ignores_children)
     try:
-        yield held
+        yield blocked
     finally:
         if ignores_children:
             signal.signal(Signals.SIGCHLD, signal.SIG_IGN)
@@ -74,7 +74,7 @@ def holding(numbers: Iterable[int], also_blocked: Iterable[int] = ()) -> Iterato
 
 
 def reap(pid: int | None) -> int | None:
-    """Return the child's status if it has ended. As PID 1, bury every orphan too."""
+    """Return the child's status if it has ended. As PID 1, reap every orphan too."""
     found, whom = None, -1 if os.getpid() == 1 else pid
     with contextlib.suppress(ChildProcessError):
         while whom and (ended := os.waitpid(whom, os.WNOHANG))[0]:
@@ -85,9 +85,9 @@ def reap(pid: int | None) -> int | None:
 
 def hold(seconds: float) -> None:
     """Stay alive for this long, or until asked to stop."""
-    until, stopping = time.monotonic() + seconds, heeded()
-    with holding(stopping) as held:
+    until, stopping = time.monotonic() + seconds, stop_signals()
+    with blocking(stopping) as blocked:
         while (left := until - time.monotonic()) > 0:
             reap(None)
-            if (taken := held.take(left)) and taken.si_signo in stopping:
+            if (taken := blocked.take(left)) and taken.si_signo in stopping:
                 return

@@ -5,18 +5,18 @@ import stat
 import subprocess
 
 from gpuvet.collect.process import terminal
-from gpuvet.collect.process.streams import Kept, Pump
+from gpuvet.collect.process.streams import HeadAndTail, Pump
 from gpuvet.model.process import Command
 
 
-class Wiring:
+class Stdio:
     def __init__(self, command: Command) -> None:
-        self.kept = {"stdout": Kept(), "stderr": Kept()}
+        self.kept = {"stdout": HeadAndTail(), "stderr": HeadAndTail()}
         self.pumps: list[Pump] = []
         self._command = command
         self._terminals: dict[int, Pump] = {}
         attached = command.attached
-        # Through two pipes, lines bound for one place would lose their order.
+        # If stdout and stderr go to one place, share one pipe, so that their lines stay in order.
         self.merged = attached and _same_place(1, 2)
         keyboard = attached and _same_place(0, 1) and terminal.in_foreground()
         self.stdout = self._connect("stdout", 1, translating=keyboard)
@@ -34,7 +34,7 @@ class Wiring:
 
     def _connect(self, name: str, ours: int, *, translating: bool) -> int:
         target = ours if self._command.attached else None
-        pair = None if target is None else terminal.like(target, translating=translating)
+        pair = None if target is None else terminal.open_like(target, translating=translating)
         source, theirs = pair or os.pipe()
         log = self._command.logs.get(name)
         pump = Pump(source, target, [self.kept[name].add, *([log] if log else [])])

@@ -14,7 +14,7 @@ _CHUNK = 64 << 10
 _LARGEST_PIPE = 1 << 20
 
 
-class Kept:
+class HeadAndTail:
     """The start and the end of a stream."""
 
     def __init__(self) -> None:
@@ -94,7 +94,7 @@ def write_all(target: int, chunk: bytes) -> None:
             select.select((), (target,), ())
 
 
-def drain_after_us(sources: Sequence[int]) -> None:
+def drain_in_background(sources: Sequence[int]) -> None:
     """Leave a reader behind, or a daemon that the command started would die of SIGPIPE at its next line."""
     with contextlib.suppress(OSError):
         if os.fork():

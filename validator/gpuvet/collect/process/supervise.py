@@ -12,14 +12,14 @@ from signal import Signals
 from gpuvet.collect.process import signals, terminal
 from gpuvet.collect.process.observe import LibcudaWatch, oom_kills
 from gpuvet.collect.process.program import exit_code_for, locate, refusal
-from gpuvet.collect.process.stdio import Wiring
-from gpuvet.collect.process.streams import Pump, drain_after_us
-from gpuvet.collect.process.trace import Trace, strace_words
+from gpuvet.collect.process.stdio import Stdio
+from gpuvet.collect.process.streams import Pump, drain_in_background
+from gpuvet.collect.process.trace import Trace, strace_argv
 from gpuvet.model.process import Command, Ending
 
 _KILL_AFTER = 2.0  # and as long again before we give up on a process that is stuck in the driver
 _LATE_OUTPUT = 0.5  # from the command's helpers, such as a tee, once it has ended
-_LOOK_SECONDS = 0.5  # a thread of the caller's may swallow our SIGCHLD
+_POLL_SECONDS = 0.5  # a thread of the caller's may swallow our SIGCHLD
 _SI_KERNEL = 0x80
 _FROM_TERMINALS = (Signals.SIGHUP, Signals.SIGINT, Signals.SIGQUIT)
 
@@ -28,29 +28,29 @@ def execute(command: Command) -> Ending:
     program = locate(command.argv[0], {**os.environ, **command.env})
     if program.refusal:
         return Ending(exit_code_for(program.refusal), refusal=program.refusal)
-    wiring = Wiring(command)
-    awaited = signals.FORWARDED if command.attached else signals.heeded()
-    with signals.holding(awaited, [Signals.SIGTSTP] if wiring.interactive else []) as held:
-        return _Supervisor(command, program.path, wiring, held).run()
+    stdio = Stdio(command)
+    awaited = signals.FORWARDED if command.attached else signals.stop_signals()
+    with signals.blocking(awaited, [Signals.SIGTSTP] if stdio.interactive else []) as blocked:
+        return _Supervisor(command, program.path, stdio, blocked).run()
 
 
 class _Supervisor:
-    def __init__(self, command: Command, path: str, wiring: Wiring, held: signals.Held) -> None:
-        self._command, self._path, self._wiring, self._held = command, path, wiring, held
+    def __init__(self, command: Command, path: str, stdio: Stdio, blocked: signals.BlockedSignals) -> None:
+        self._command, self._path, self._stdio, self._blocked = command, path, stdio, blocked
         self._pid = 0
         self._stopped_by: int | None = None
         self._timed_out = False
         self._trace = Trace()
 
     def run(self) -> Ending:
-        command, wiring = self._command, self._wiring
-        argv, pumps, trace_end = list(command.argv), list(wiring.pumps), None
+        command, stdio = self._command, self._stdio
+        argv, pumps, trace_end = list(command.argv), list(stdio.pumps), None
         if command.strace:
             source, trace_end = os.pipe()
             log = command.logs.get("trace")
             pumps.append(Pump(source, None, [self._trace.add, *([log] if log else [])]))
             pumps[-1].start()
-            argv = strace_words(command.strace, trace_end) + argv
+            argv = strace_argv(command.strace, trace_end) + argv
         kills, started, status, error = oom_kills(), time.monotonic(), 0, None
         seen: tuple[str, ...] = ()
         with contextlib.ExitStack() as stack:
@@ -58,13 +58,13 @@ class _Supervisor:
                 child = self._start(argv)
             except OSError as failure:
                 error = failure.errno
-                wiring.start()
+                stdio.start()
             else:
-                if wiring.interactive:
-                    keyboard = terminal.Keyboard(wiring.pumps[0].source, child.pid)
+                if stdio.interactive:
+                    keyboard = terminal.KeyboardRelay(stdio.pumps[0].source, child.pid)
                     keyboard.start()
                     stack.callback(keyboard.close)
-                wiring.start()
+                stdio.start()
                 watch = LibcudaWatch(child.pid)
                 watch.start()
                 child.returncode = status = self._wait()
@@ -76,7 +76,7 @@ class _Supervisor:
             self._collect(pumps)
         left_open = [pump.source for pump in pumps if pump.still_open]
         if left_open and command.attached and os.getpid() != 1:
-            drain_after_us(left_open)
+            drain_in_background(left_open)
         for pump in pumps:
             pump.close()
         if error := error or self._trace.start_error:
@@ -85,24 +85,24 @@ class _Supervisor:
         return replace(self._ending(status, seen), seconds=seconds, oom_kills=max(0, oom_kills() - kills))
 
     def _start(self, argv: list[str]) -> "subprocess.Popen[bytes]":
-        wiring = self._wiring
+        stdio = self._stdio
 
         def prepare() -> None:
             # Popen's `env` would rebuild the environment, and lose whatever a dict cannot hold.
             for name, value in self._command.env.items():
                 os.putenv(name, value)
-            if wiring.interactive:
+            if stdio.interactive:
                 terminal.adopt()
-            self._held.hand_over()
+            self._blocked.restore_in_child()
 
         child = subprocess.Popen(
             argv,
             executable=self._command.strace or self._path,
-            stdin=wiring.stdin,
-            stdout=wiring.stdout,
-            stderr=wiring.stderr,
+            stdin=stdio.stdin,
+            stdout=stdio.stdout,
+            stderr=stdio.stderr,
             close_fds=not self._command.attached,
-            start_new_session=not wiring.shares_group,
+            start_new_session=not stdio.shares_group,
             preexec_fn=prepare,
         )
         self._pid = child.pid
@@ -113,7 +113,7 @@ class _Supervisor:
         due = math.inf if limit is None else time.monotonic() + limit
         steps = [Signals.SIGTERM, Signals.SIGKILL]
         while (status := signals.reap(self._pid)) is None:
-            if taken := self._held.take(min(_LOOK_SECONDS, due - time.monotonic())):
+            if taken := self._blocked.take(min(_POLL_SECONDS, due - time.monotonic())):
                 self._forward(taken)
                 if self._stopped_by and not self._command.attached:
                     due = min(due, time.monotonic() + _KILL_AFTER)
@@ -125,18 +125,18 @@ class _Supervisor:
                 due = time.monotonic() + _KILL_AFTER
         if self._timed_out or not self._command.attached:
             self._send(Signals.SIGKILL, group=True)
-        elif self._stopped_by == Signals.SIGTERM and not self._wiring.shares_group:
+        elif self._stopped_by == Signals.SIGTERM and not self._stdio.shares_group:
             self._send(Signals.SIGTERM, group=True)  # a shell script leaves its running child behind
         return status
 
     def _forward(self, taken: signal.struct_siginfo) -> None:
-        number, shared = taken.si_signo, self._wiring.shares_group
+        number, shared = taken.si_signo, self._stdio.shares_group
         if number == Signals.SIGCHLD or (shared and taken.si_pid == self._pid):
             return
-        if number in signals.heeded():
+        if number in signals.stop_signals():
             self._stopped_by = number
         if number == Signals.SIGWINCH:
-            self._wiring.resize()
+            self._stdio.resize()
         # A terminal signals its whole group, except that a hang-up goes to the session's leader alone.
         for_group = number in _FROM_TERMINALS
         ours_alone = number == Signals.SIGHUP and os.getsid(0) == os.getpid()
@@ -157,24 +157,24 @@ class _Supervisor:
         for pump in pumps:
             while pump.is_alive():  # our reader may be slow
                 pump.join(0.05)
-                if (taken := self._held.take(0)) and taken.si_signo in signals.heeded():
+                if (taken := self._blocked.take(0)) and taken.si_signo in signals.stop_signals():
                     self._stopped_by = taken.si_signo
                     return
-        while taken := self._held.take(0):  # these were meant for the command, and must not end us
-            if taken.si_signo in signals.heeded():
+        while taken := self._blocked.take(0):  # these were meant for the command, and must not end us
+            if taken.si_signo in signals.stop_signals():
                 self._stopped_by = taken.si_signo
 
     def _ending(self, status: int, seen: tuple[str, ...]) -> Ending:
-        wiring, trace, traced = self._wiring, self._trace, bool(self._command.strace)
+        stdio, trace, traced = self._stdio, self._trace, bool(self._command.strace)
         return Ending(
             exit_code=128 - status if status < 0 else status,
             signal=-status if status < 0 else None,
             timed_out_after=self._command.timeout if self._timed_out else None,
             stopped_by=self._stopped_by,
-            write_error=next((pump.write_error for pump in wiring.pumps if pump.write_error), None),
-            stdout=wiring.kept["stdout"].value(),
-            stderr=wiring.kept["stderr"].value(),
-            merged=wiring.merged,
+            write_error=next((pump.write_error for pump in stdio.pumps if pump.write_error), None),
+            stdout=stdio.kept["stdout"].value(),
+            stderr=stdio.kept["stderr"].value(),
+            merged=stdio.merged,
             libcuda=tuple(dict.fromkeys([*seen, *trace.libcuda])),
             failed_opens=trace.failed_opens if traced else None,
             last_calls=trace.last_calls if traced else None,

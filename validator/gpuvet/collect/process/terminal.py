@@ -12,7 +12,7 @@ import tty
 from gpuvet.collect.process.streams import write_all
 
 _OFLAG, _LFLAG, _CC = 1, 3, 6
-_LOOK_SECONDS = 0.2  # a shell's `fg` sends a running job no signal
+_POLL_SECONDS = 0.2  # a shell's `fg` sends a running job no signal
 
 
 def has_controlling_terminal() -> bool:
@@ -30,8 +30,8 @@ def in_foreground() -> bool:
         return False
 
 
-def like(terminal: int, *, translating: bool) -> tuple[int, int] | None:
-    """Return both ends of a new terminal with this one's settings, if it is one and another can be had."""
+def open_like(terminal: int, *, translating: bool) -> tuple[int, int] | None:
+    """Open a pseudo-terminal with this one's settings. None if this is no terminal, or none is free."""
     try:
         settings = termios.tcgetattr(terminal)
         ours, theirs = os.openpty()
@@ -54,7 +54,7 @@ def adopt() -> None:
     fcntl.ioctl(0, termios.TIOCSCTTY, 0)
 
 
-class Keyboard(threading.Thread):
+class KeyboardRelay(threading.Thread):
     """Passes every key to the command's terminal, whose settings then decide about echo and Ctrl-C."""
 
     def __init__(self, inner: int, pid: int) -> None:
@@ -72,7 +72,7 @@ class Keyboard(threading.Thread):
                     tty.setraw(0, termios.TCSANOW)
                     self._raw = True
                 sources = (self._closing, 0) if self._raw else (self._closing,)
-                ready = select.select(sources, (), (), None if self._raw else _LOOK_SECONDS)[0]
+                ready = select.select(sources, (), (), None if self._raw else _POLL_SECONDS)[0]
                 if self._closing in ready or (ready and not self._pass(os.read(0, 1024))):
                     return
 

@@ -23,7 +23,7 @@ _HARMLESS = ("/dev/tty", "/dev/shm/", "/dev/pts/", "/dev/fd/", "/dev/log")
 _ESCAPE = re.compile(rb'\\([0-3][0-7]{2}|["\\])')
 
 
-def strace_words(strace: str, pipe: int) -> list[str]:
+def strace_argv(strace: str, pipe: int) -> list[str]:
     """-D keeps the command our own child, and -s 0 keeps the data that it reads and writes out of the trace.
 
     strace opens our end of the pipe through /proc, so the command inherits no descriptor from it.

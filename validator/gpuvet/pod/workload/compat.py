@@ -18,18 +18,18 @@ _NGC, _VLLM = "_CUDA_COMPAT_PATH", "VLLM_ENABLE_CUDA_COMPATIBILITY"
 
 
 @dataclass(frozen=True)
-class Switch:
+class CompatSwitch:
     variable: str
     folder: str
 
     def named_in(self, found: Finding) -> Finding:
-        """Whoever reads the fix did not put the folder into LD_LIBRARY_PATH."""
+        """Name the variable in the fix, since it was not the user who changed LD_LIBRARY_PATH."""
         fix = found.fix.replace(f"Take {self.folder} out of LD_LIBRARY_PATH", f"Unset {self.variable}")
         return replace(found, fix=fix)
 
 
-def switch_compat_on(timeout: float) -> Switch | None:
-    """May start this program again, since the loader reads LD_LIBRARY_PATH only at a start."""
+def switch_compat_on(timeout: float) -> CompatSwitch | None:
+    """May re-execute this program, since the loader reads LD_LIBRARY_PATH only at start-up."""
     switch, path = _switch(os.environ), os.environ.get("LD_LIBRARY_PATH", "")
     if switch and path.partition(":")[0] != switch.folder:
         if switch.variable == _NGC and _is_refused(switch.folder, timeout):  # its entrypoint tries it too
@@ -39,7 +39,7 @@ def switch_compat_on(timeout: float) -> Switch | None:
     return switch
 
 
-def _switch(environ: Mapping[str, str]) -> Switch | None:
+def _switch(environ: Mapping[str, str]) -> CompatSwitch | None:
     places = []
     if environ.get(_VLLM, "").strip().lower() in ("1", "true"):
         conda = (prefix := environ.get("CONDA_PREFIX")) and f"{prefix}/cuda-compat"
@@ -49,7 +49,7 @@ def _switch(environ: Mapping[str, str]) -> Switch | None:
         ]
     if top := environ.get(_NGC):
         places.append((_NGC, f"{top}/lib.real"))
-    switches = (Switch(variable, os.path.normpath(folder)) for variable, folder in places if folder)
+    switches = (CompatSwitch(variable, os.path.normpath(folder)) for variable, folder in places if folder)
     return next((s for s in switches if os.path.isfile(f"{s.folder}/{LIBCUDA}")), None)  # noqa: PTH113
 
 

@@ -1,4 +1,4 @@
-"""Puts what is in the image to the rules of `gpuvet inspect`.
+"""Applies the rules of `gpuvet inspect` to the files in the image.
 
 Files are read in child processes: a volume can hang, and a large folder takes memory that steps need.
 """
@@ -23,7 +23,7 @@ from gpuvet.model.reasons import Reason, Verdict
 from gpuvet.model.report import Check, Finding, Report, finding, root_cause_first
 from gpuvet.pod.workload.plan import Plan
 from gpuvet.pod.workload.runtimes import cuda_runtimes
-from gpuvet.pod.workload.user import closed_path
+from gpuvet.pod.workload.user import denied_path
 from gpuvet.rules.probe_failures import probe_failure_finding
 from gpuvet.rules.program import judge
 from gpuvet.rules.program.roles import assign_roles
@@ -60,7 +60,7 @@ def inspect_contents(plan: Plan, facts: Facts, until: float) -> Contents:
     commands = dict.fromkeys(step.command[0] for step in plan.steps)
     found = in_child(
         "The search for CUDA runtimes",
-        lambda: (cuda_runtimes(environ, commands), closed_path(environ, commands)),
+        lambda: (cuda_runtimes(environ, commands), denied_path(environ, commands)),
     )
     paths, closed = ([], None) if isinstance(found, Report) else found
     runtimes = [found] if isinstance(found, Report) else [as_a_runtime(read(path, _listed)) for path in paths]

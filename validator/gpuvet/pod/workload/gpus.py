@@ -15,8 +15,8 @@ from gpuvet.model.facts import Facts, Nvml, Outcome, ProbeFailure, Sum, Target
 from gpuvet.rules.targets import can_compute
 from gpuvet.rules.workload import why_busy
 
-_MOST_TRIES = 3  # GPUs of one model: what fails on so many is no one card's fault
-_SETTLE_SECONDS, _LOOK_SECONDS = 2.0, 0.2  # the driver takes a moment to free what a step held
+_MOST_TRIES = 3  # if this many GPUs of one model fail, the image is at fault
+_SETTLE_SECONDS, _POLL_SECONDS = 2.0, 0.2  # the driver takes a moment to free what a step held
 
 
 def add_vectors(facts: Facts, options: Options) -> Facts:
@@ -59,4 +59,4 @@ def still_idle(gpus: Sequence[Target], facts: Facts, options: Options) -> list[T
         idle = [gpu for gpu in gpus if gpu in now and not now[gpu]]
         if len(idle) == len(gpus) or time.monotonic() >= until:
             return idle
-        time.sleep(_LOOK_SECONDS)
+        time.sleep(_POLL_SECONDS)

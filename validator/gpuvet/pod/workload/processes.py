@@ -16,8 +16,8 @@ _NAME = b"gpuvet"
 _EXIT_SECONDS = 5.0  # for a killed process to free its memory; one that is stuck in the driver never does
 
 
-def take_own_name() -> None:
-    """Else a step's `pkill python` would hit us, and so would `pkill -f` of any word in the plan."""
+def rename_process() -> None:
+    """Otherwise a step's `pkill python` would kill us, and so would `pkill -f` of any word in the plan."""
     with contextlib.suppress(OSError):
         Path("/proc/self/comm").write_bytes(_NAME)
         start, end = map(int, Path("/proc/self/stat").read_text().rpartition(")")[2].split()[45:47])
@@ -25,24 +25,24 @@ def take_own_name() -> None:
             ctypes.memmove(start, _NAME.ljust(end - start, b"\0"), end - start)
 
 
-class BuryingProbe(Probe[T]):
-    """Buries orphans while it runs: to a script that waits for its server to go, a zombie is alive."""
+class ReapingProbe(Probe[T]):
+    """Reaps orphans while it runs, since a script that waits for a process to exit sees a zombie as alive."""
 
     def start(self, timeout: float) -> None:
         super().start(timeout)
         if os.getpid() == 1:
-            signal.signal(signal.SIGCHLD, self._bury)
-            self._bury()
+            signal.signal(signal.SIGCHLD, self._reap)
+            self._reap()
 
-    def _bury(self, *_: object) -> None:
+    def _reap(self, *_: object) -> None:
         with contextlib.suppress(ChildProcessError):
             look = os.WEXITED | os.WNOHANG | os.WNOWAIT
             while (ended := os.waitid(os.P_ALL, 0, look)) and ended.si_pid != self.pid:
                 os.waitpid(ended.si_pid, 0)
 
 
-def end_leftovers() -> None:
-    """A daemon that left a step's process group could keep a GPU or a port. All others here are such."""
+def kill_leftovers() -> None:
+    """As PID 1, kill every other process: a daemon that a step left behind could keep a GPU or a port."""
     if os.getpid() != 1:
         return
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)

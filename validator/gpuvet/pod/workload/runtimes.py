@@ -8,7 +8,7 @@ import posixpath
 from collections.abc import Iterable, Iterator, Mapping
 
 from gpuvet.collect.files.budget import Budget
-from gpuvet.collect.files.loader import Asker, Loader
+from gpuvet.collect.files.loader import LoadedObject, Loader
 from gpuvet.collect.files.tree import DiskTree
 from gpuvet.model.programs import Binary
 from gpuvet.pod.workload.user import user_site_bases
@@ -44,8 +44,8 @@ def cuda_runtimes(environ: Mapping[str, str], commands: Iterable[str]) -> list[s
 
 def _on_the_loaders_path(environ: Mapping[str, str]) -> Iterator[str]:
     loader = Loader(DiskTree("/", Budget()), environ, os.path.realpath("."))
-    anyone = Asker("/", Binary(platform.machine()))
-    return (found.real for name in _SONAMES if (found := loader.find(name, anyone)))
+    requester = LoadedObject("/", Binary(platform.machine()))
+    return (found.real for name in _SONAMES if (found := loader.find(name, requester)))
 
 
 def _prefixes(environ: Mapping[str, str], commands: Iterable[str]) -> list[str]:

@@ -21,8 +21,8 @@ from gpuvet.pod.workload.compat import switch_compat_on
 from gpuvet.pod.workload.contents import inspect_contents
 from gpuvet.pod.workload.gpus import add_vectors, still_idle
 from gpuvet.pod.workload.plan import Plan, Step
-from gpuvet.pod.workload.processes import take_own_name
-from gpuvet.pod.workload.step import Broken, run_step
+from gpuvet.pod.workload.processes import rename_process
+from gpuvet.pod.workload.step import StepFailure, run_step
 from gpuvet.pod.workload.user import step_environment
 from gpuvet.rules.process import aside
 from gpuvet.rules.workload import AssumedUser, concluded, judge_image, usable_gpus, why_busy
@@ -39,7 +39,7 @@ def validate(plan_json: str, options: stages.Options, scratch: Path, message: Pa
         listed = {name: os.environ.get(name, "") for name in plan.secrets}
         secrets = Secrets((secret_variables(os.environ) | listed).items())
         switch = switch_compat_on(options.timeout)
-        take_own_name()
+        rename_process()
         report, tail = _Session(plan, options, scratch, message, secrets).run()
         if switch:
             report = replace(report, findings=tuple(map(switch.named_in, report.findings)))
@@ -52,7 +52,7 @@ def validate(plan_json: str, options: stages.Options, scratch: Path, message: Pa
         tuple(_hidden(found, secrets) for found in report.findings[:_MOST_FINDINGS]),
         Facts(facts.driver_version, facts.cuda_version, facts.models),
     )
-    # Behind the bar, no line of a step's can pass for a report.
+    # The "| " prefix keeps a step's output from being read as a report.
     lines = [*(f"{f.severity} {f.reason}: {f.message}" for f in report.findings), *(f"| {t}" for t in tail)]
     print(*lines, log_line(report), sep="\n", flush=True)
     message.write_text(termination_message(report))
@@ -76,56 +76,56 @@ class _Session:
         self._gpus: list[Target] = []  # those that steps may have
 
     def run(self) -> tuple[Report, tuple[str, ...]]:
-        """Return the report, and the last lines of the step that broke."""
+        """Return the report, and the last lines of the step that failed."""
         until = time.monotonic() + self._plan.seconds
         measured = add_vectors(stages.libcuda_stage(Facts(), self._options), self._options)
         checks = judge_image(measured)
         facts, self._gpus = checks.facts, usable_gpus(measured)
         contents = inspect_contents(self._plan, facts, until)
         image = concluded([*checks.findings, *contents.findings], facts)
-        # What a step's program lacks holds back no step before it, and its own step may show it.
-        programs, broken = dict(contents.programs), None
+        # A problem found in a step's program stops no step: running it will confirm or refute it.
+        programs, failure = dict(contents.programs), None
         for step in self._plan.steps if self._gpus and image.verdict is not Verdict.FAILED else ():
             program = programs[step.command[0]]
             known = replace(facts, inspection=program.facts.inspection)
             live = concluded([*image.findings, *program.findings], known)
-            if broken := self._climb(step, live, contents.assumed_user):
+            if failure := self._run_step(step, live, contents.assumed_user):
                 break
             # It has loaded after all, perhaps with what an earlier step put there.
             standing = tuple(found for found in program.findings if not found.reason.has(Trait.CANNOT_LOAD))
             programs[step.command[0]] = replace(program, findings=standing)
-        foretold = [found for program in programs.values() for found in program.findings]
+        predicted = [found for program in programs.values() for found in program.findings]
         if contents.assumed_user:
-            foretold = [contents.assumed_user.excuse(found) for found in foretold]
-        findings = [*(broken.findings if broken else ()), *image.findings, *foretold]
-        return concluded(findings, facts), broken.tail if broken else ()
+            predicted = [contents.assumed_user.excuse(found) for found in predicted]
+        findings = [*(failure.findings if failure else ()), *image.findings, *predicted]
+        return concluded(findings, facts), failure.tail if failure else ()
 
-    def _climb(self, step: Step, live: Report, assumed_user: AssumedUser | None) -> Broken | None:
-        self._announce(step)
+    def _run_step(self, step: Step, live: Report, assumed_user: AssumedUser | None) -> StepFailure | None:
+        self._write_provisional_report(step)
         gpus = self._gpus = still_idle(self._gpus, live.facts, self._options)
         if not gpus:
             text = f"Step {step.name} was not run: the GPUs that were idle no longer are."
-            return Broken((finding(Check.RUN, Reason.GPU_BUSY, text),))
+            return StepFailure((finding(Check.RUN, Reason.GPU_BUSY, text),))
         env = step_environment(os.environ, self._scratch)
         if len(gpus) < len(why_busy(live.facts)):
             env["CUDA_VISIBLE_DEVICES"] = ",".join(gpu.uuid for gpu in gpus)
-        if not (broken := run_step(step, env, live, self._secrets)):
+        if not (failure := run_step(step, env, live, self._secrets)):
             return None
-        findings = broken.findings
+        findings = failure.findings
         # Only a step's output tells of the GPU's memory.
         starved = findings[0].reason is Reason.OUT_OF_MEMORY and findings[0].check is Check.LOG
         if starved and still_idle(gpus, live.facts, self._options) != gpus:
             text = "It ran out of GPU memory, but another workload took one of its GPUs meanwhile."
             findings = (finding(Check.RUN, Reason.GPU_BUSY, text),)
-        elif assumed_user and (doubt := assumed_user.excuse(findings[0], broken.tail)) != findings[0]:
+        elif assumed_user and (doubt := assumed_user.excuse(findings[0], failure.tail)) != findings[0]:
             findings = (doubt, *map(aside, findings[1:]))
         cause, *rest = (replace(found, evidence=found.evidence | {"step": step.name}) for found in findings)
-        return Broken(
-            (replace(cause, message=plain(f"Step {step.name}: {cause.message}")), *rest), broken.tail
+        return StepFailure(
+            (replace(cause, message=plain(f"Step {step.name}: {cause.message}")), *rest), failure.tail
         )
 
-    def _announce(self, step: Step) -> None:
-        """Leave word for the operator, in case the whole container is killed."""
+    def _write_provisional_report(self, step: Step) -> None:
+        """Tell the operator which step was running, in case the whole container is killed."""
         text = f"The container ended during step {step.name}."
         found = finding(Check.RUN, Reason.VALIDATOR_ERROR, text, step=step.name, provisional=True)
         self._message.write_text(termination_message(Report(Verdict.UNKNOWN, (found,))))

@@ -24,7 +24,7 @@ from gpuvet.model.symptoms import LogFacts
 from gpuvet.model.text import plain
 from gpuvet.nvidia.libraries import LIBCUDA, LIBCUDA_LINK
 from gpuvet.pod.workload.plan import Step
-from gpuvet.pod.workload.processes import BuryingProbe, end_leftovers
+from gpuvet.pod.workload.processes import ReapingProbe, kill_leftovers
 from gpuvet.rules.probe_failures import probe_failure_finding
 from gpuvet.rules.process import aside, diagnose
 
@@ -35,28 +35,30 @@ _FLOOD_BYTES = 16 << 20
 
 
 @dataclass(frozen=True)
-class Broken:
+class StepFailure:
     findings: tuple[Finding, ...]  # the cause first
     tail: tuple[str, ...] = ()
 
 
-def run_step(step: Step, env: Mapping[str, str], live: Report, secrets: Secrets) -> Broken | None:
+def run_step(step: Step, env: Mapping[str, str], live: Report, secrets: Secrets) -> StepFailure | None:
     """`live` is what was found of the image and of this step's program. None means that it exited 0."""
     kills = oom_kills()
-    probe = BuryingProbe(partial(_supervise, step, env, live, secrets))
+    probe = ReapingProbe(partial(_supervise, step, env, live, secrets))
     isolate.run([probe], step.timeout + _SPARE_SECONDS)
-    end_leftovers()
+    kill_leftovers()
     if not isinstance(probe.result, ProbeFailure):
         return probe.result
     killed = Ending(128 + signal.SIGKILL, signal.SIGKILL, oom_kills=max(0, oom_kills() - kills))
     if probe.result.kind is not FailureKind.CRASHED:
         killed = replace(killed, timed_out_after=step.timeout)
     elif not killed.oom_kills:
-        return Broken((probe_failure_finding(Check.RUN, "The process that watched it", probe.result),))
-    return Broken(diagnose(step.command[0], killed, replace(live, findings=()), LogFacts()).findings)
+        return StepFailure((probe_failure_finding(Check.RUN, "The process that watched it", probe.result),))
+    return StepFailure(diagnose(step.command[0], killed, replace(live, findings=()), LogFacts()).findings)
 
 
-def _supervise(step: Step, env: Mapping[str, str], live: Report, secrets: Secrets, _: Watch) -> Broken | None:
+def _supervise(
+    step: Step, env: Mapping[str, str], live: Report, secrets: Secrets, _: Watch
+) -> StepFailure | None:
     printed = {"stdout": 0, "stderr": 0}
 
     def count(stream: str, chunk: bytes) -> None:
@@ -69,7 +71,9 @@ def _supervise(step: Step, env: Mapping[str, str], live: Report, secrets: Secret
     if ending.stopped_by:
         text = f"The process that watched it got {signal_name(ending.stopped_by)}, so the step was ended."
         fix = "Let the step signal only the processes that it started."
-        return Broken((finding(Check.RUN, Reason.VALIDATOR_ERROR, text, fix=fix),), _tail(ending, secrets))
+        return StepFailure(
+            (finding(Check.RUN, Reason.VALIDATOR_ERROR, text, fix=fix),), _tail(ending, secrets)
+        )
     live = live if ending.libcuda else _blaming_the_stub(live)
     known = set(map(_identity, map(aside, live.findings)))
     cause, *rest = diagnose_command(command, ending, live).findings
@@ -83,7 +87,7 @@ def _supervise(step: Step, env: Mapping[str, str], live: Report, secrets: Secret
             fix="It is probably in a loop: read its last lines. If it is only slow, allow it more time.",
             evidence=cause.evidence | {"outputBytes": size},
         )
-    return Broken((cause, *(f for f in rest if _identity(f) not in known)), _tail(ending, secrets))
+    return StepFailure((cause, *(f for f in rest if _identity(f) not in known)), _tail(ending, secrets))
 
 
 def _identity(found: Finding) -> tuple[Reason, Severity, str]:

@@ -32,7 +32,7 @@ def step_environment(environ: Mapping[str, str], scratch: Path) -> dict[str, str
     return env
 
 
-def closed_path(environ: Mapping[str, str], commands: Iterable[str]) -> str | None:
+def denied_path(environ: Mapping[str, str], commands: Iterable[str]) -> str | None:
     """Return a place where the image looks for programs or libraries, and this user may not."""
     lists = (environ.get(name, "") for name in ("PATH", "LD_LIBRARY_PATH", "PYTHONPATH", "HOME"))
     folders = [
@@ -44,7 +44,7 @@ def closed_path(environ: Mapping[str, str], commands: Iterable[str]) -> str | No
     for path in (*(f"{folder}/." for folder in folders), *programs):
         with contextlib.suppress(OSError):
             try:
-                os.stat(path)  # noqa: PTH116 (Path would drop the dot, which asks for leave to enter)
+                os.stat(path)  # noqa: PTH116 (Path would drop the dot, which tests permission to enter)
             except PermissionError:
                 return path.removesuffix("/.")
     return None

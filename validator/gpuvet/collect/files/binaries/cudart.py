@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from gpuvet.collect.files.binaries.data import Data, Span, literal, search
 from gpuvet.model.versions import cuda_version
 
-MARK = literal(b"CUDA driver version is insufficient for CUDA runtime version\0")
+SIGNATURE = literal(b"CUDA driver version is insufficient for CUDA runtime version\0")
 # The runtime keeps the names of the driver functions that it uses shortly before its error texts. These are
 # the first of each major version; checked in 11.8, 12.0, 12.9, 13.0 and 13.2.
 _FIRST_USED_BY = {13: b"cuMemDiscardBatchAsync", 12: b"cuLibraryLoadData", 11: b"cuCtxResetPersistingL2Cache"}
@@ -18,9 +18,9 @@ _X86 = re.compile(rb"\xc7\x07(..)\0\0", re.DOTALL)
 _ARM_TAIL = literal(b"\x52\x00\x00\x80\x52\x22\x00\x00\xb9")
 
 
-def static_version(data: Data, marks: Iterable[int], code: Iterable[Span], cpu: str) -> str | None:
+def static_version(data: Data, signatures: Iterable[int], code: Iterable[Span], cpu: str) -> str | None:
     """Return "12.9", or "12" where the code does not show the minor version, or None with no runtime."""
-    major = max((_major(data[max(0, at - _NEARBY) : at + _NEARBY]) for at in marks), default=0)
+    major = max((_major(data[max(0, at - _NEARBY) : at + _NEARBY]) for at in signatures), default=0)
     if not major:
         return None  # only its error texts, as in bindings and log readers
     newest = major == max(_FIRST_USED_BY)

@@ -14,7 +14,7 @@ class BadBinary(ValueError):
 
 
 class Data(Protocol):
-    """`bytes` is one."""
+    """Anything that has a length and can be sliced, such as `bytes`."""
 
     def __len__(self) -> int: ...
     def __getitem__(self, span: slice, /) -> bytes: ...

@@ -14,7 +14,7 @@ from gpuvet.model.programs import Binary, Code, Kernels
 from gpuvet.nvidia.libraries import LIBCUDA, OPENED_AT_RUN_TIME, cuda_of, from_toolkit, stem
 
 MOST_MODULES = 200_000  # fatbin containers, or PTX texts, in one file
-_MOST_CODES, _MOST_NAMES, _MOST_MARKS = 20_000, 64, 16
+_MOST_CODES, _MOST_NAMES, _MOST_SIGNATURES = 20_000, 64, 16
 _CONSTANTS = (".rodata", ".lrodata", ".data")
 _NAME = re.compile(OPENED_AT_RUN_TIME.encode())
 
@@ -26,16 +26,16 @@ def read_binary(data: Data, *, as_dependency: bool = False) -> Binary:
     constants = _sections(elf, _CONSTANTS) if elf.sections else elf.loaded(code=False)
     if soname == LIBCUDA:
         return Binary(elf.cpu, soname=soname, needed=needed, driver=driver_file(data, elf, constants))
-    patterns: tuple[re.Pattern[bytes], ...] = (cudart.MARK, ptx.HEADER, _NAME)
+    patterns: tuple[re.Pattern[bytes], ...] = (cudart.SIGNATURE, ptx.HEADER, _NAME)
     code = _sections(elf, (".text",)) if elf.sections else elf.loaded(code=True)
     # With relocatable device code, __nv_relfatbin holds the link's inputs, and .nv_fatbin what runs.
     section = elf.sections.get(".nv_fatbin")
     if soname and from_toolkit(soname) and stem(soname) != "cudart":
         section = None if as_dependency else section
         # NVIDIA's libraries are most of an environment's bytes, and only their major version is judged.
-        patterns, code = () if cuda_of(soname) else (cudart.MARK,), []
-    marks, texts, names = _scan(data, constants if patterns else (), patterns)
-    static = cudart.static_version(data, marks, code, elf.cpu)
+        patterns, code = () if cuda_of(soname) else (cudart.SIGNATURE,), []
+    signatures, texts, names = _scan(data, constants if patterns else (), patterns)
+    static = cudart.static_version(data, signatures, code, elf.cpu)
     calls_driver = static or any(stem(name) == "cuda" for name in (*needed, *names))
     loose = constants if texts or (code and calls_driver and not section) else ()
     containers = itertools.chain(
@@ -64,8 +64,8 @@ def _sections(elf: Elf, names: Iterable[str]) -> list[Span]:
 def _scan(
     data: Data, constants: Iterable[Span], patterns: Iterable[re.Pattern[bytes]]
 ) -> tuple[list[int], dict[int, Code], set[str]]:
-    """One pass over the constants, for the runtime's mark, PTX texts and the names of libraries."""
-    marks: list[int] = []
+    """One pass over the constants, for the runtime's signature, PTX texts and the names of libraries."""
+    signatures: list[int] = []
     texts: dict[int, Code] = {}
     names: set[str] = set()
     headers = 0
@@ -79,9 +79,9 @@ def _scan(
             elif found.re is _NAME:
                 if len(names) < _MOST_NAMES:
                     names.add(found[0].decode())
-            elif len(marks) < _MOST_MARKS:
-                marks.append(at)
-    return marks, texts, names
+            elif len(signatures) < _MOST_SIGNATURES:
+                signatures.append(at)
+    return signatures, texts, names
 
 
 def _kernels(containers: Iterable[fatbin.Container], texts: dict[int, Code]) -> tuple[Kernels, ...]:

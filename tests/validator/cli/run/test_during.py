@@ -16,7 +16,7 @@ import pytest
 from machines import fault, machine_in
 from steps import run_step
 
-from gpuvet.collect.process.streams import HEAD_BYTES, TAIL_BYTES, Kept
+from gpuvet.collect.process.streams import HEAD_BYTES, TAIL_BYTES, HeadAndTail
 from gpuvet_lab.process import wait_for
 
 # Prints the name of each signal that it gets, and exits 7 upon SIGTERM.
@@ -65,7 +65,7 @@ def test_streams_bound_for_one_place_keep_their_order(run):
 
 
 def test_only_the_start_and_the_end_are_kept():
-    kept = Kept()
+    kept = HeadAndTail()
     for chunk in (b"first", *[bytes(60_000)] * 100, b"last"):
         kept.add(chunk)
     assert (kept.value()[:5], kept.value()[-4:]) == (b"first", b"last")

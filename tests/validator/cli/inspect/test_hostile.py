@@ -121,13 +121,13 @@ def test_the_time_limit_gives_no_verdict(tmp_path):
 
 AUDITED = """
 import sys
-from gpuvet.collect.files import read_inputs
+from gpuvet.diagnose.programs import read_inputs
 def watch(event, args):
     if event in ("open", "os.scandir", "os.mkdir", "os.symlink", "os.link", "os.exec", "subprocess.Popen"):
         print(event, args[0])
 sys.addaudithook(watch)
-for cast in read_inputs(sys.argv[1:], {}):
-    print("kernels", sum(part.binary.containers for part in cast.program.parts))
+for roles in read_inputs(sys.argv[1:], {}):
+    print("kernels", sum(part.binary.containers for part in roles.program.parts))
 """
 
 

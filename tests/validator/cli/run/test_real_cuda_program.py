@@ -43,7 +43,7 @@ def test_it_gets_stub_libcuda(run, program, words):
     assert "/stubs/libcuda.so" in run.cause["message"]
 
 
-def test_the_stub_leads_on_a_machine_with_no_gpu_too(run, program):
+def test_the_stub_is_the_root_cause_on_a_machine_with_no_gpu_too(run, program):
     stub = machine_in(run.folder, "stub").host_env
     done = run("--", program, machine=machine_in(run.folder / "other", "cpu-only"), env=stub)
     assert run.report["reason"] == "StubLibcuda"
