@@ -147,7 +147,7 @@ PASSED = {
 }
 
 
-@pytest.mark.parametrize(("base", "overrides", "asides"), cases(PASSED))
+@pytest.mark.parametrize(("base", "overrides", "warnings"), cases(PASSED))
 def test_an_odd_but_working_machine_passes(tmp_path, base, overrides, warnings):
     machine = machine_in(tmp_path, base, **overrides)
     report = check(machine)

@@ -26,7 +26,7 @@ def install_toolkit(machine, version):
 
 
 @pytest.mark.parametrize(
-    ("nvcc", "driver", "model", "compat", "asides"),
+    ("nvcc", "driver", "model", "compat", "warnings"),
     [
         ("11.8", "550.54.15", "t4", None, []),
         ("12.9", "550.54.15", "t4", None, [("PtxTooNew", "info")]),
