@@ -57,6 +57,13 @@ def test_check(contained, on):
     assert "Failed: ForwardCompatUnsupported" in done.stdout
 
 
+def test_run_reads_an_env_file(contained, bare_root):
+    (bare_root / "job.env").write_text("A='b c'", encoding="utf-16")
+    (bare_root / "job.env").chmod(0o644)
+    done = contained("/gpuvet", "run", "--no-check", "--env-file=/job.env", "--", "/app", "env")
+    assert (done.returncode, "A=b c" in done.stdout) == (0, True), done.stderr
+
+
 def test_explain(contained):
     done = contained("/gpuvet", "explain", "-ojson", "-", input="CUDA driver is a stub library\n")
     assert (done.returncode, json.loads(done.stdout)["reason"]) == (1, "StubLibcuda")
@@ -154,7 +161,7 @@ def test_a_copy_of_the_folder_runs_modules_with_nothing_writable(contained, on):
     options = on("healthy", gpus={"count": 1})
     files = ("--facts=/dev/null", "--message=/dev/null", "--root=/machine/root")
     done = contained(
-        "/opt/copy/gpuvet", "-m", "stage", "driver", *files, env=CLUTTERED, mounts=options["mounts"][1:]
+        "/opt/copy/gpuvet", "-m", "pod.stage", "driver", *files, env=CLUTTERED, mounts=options["mounts"][1:]
     )
     assert (done.returncode, json.loads(done.stdout)["facts"]["driverVersion"]) == (0, "580.95.05")
 

@@ -120,7 +120,7 @@ def test_a_missing_gpu_fails_only_when_all_were_asked_for(tmp_path):
     assert check(machine)["verdict"] == "Passed"
     report = check(machine, "--all-gpus")
     assert report["reason"] == "GpuCountMismatch"
-    assert "shows 7 GPUs and the driver offers 6" in report["findings"][0]["message"]
+    assert "GPUs on the PCI bus: 7. The driver offers 6" in report["findings"][0]["message"]
 
 
 def test_a_machine_whose_gpu_is_not_on_the_pci_bus_passes(tmp_path):

@@ -99,7 +99,7 @@ def test_inspect_here_follows_a_compat_library_on_the_path(app, tmp_path):
 
 def test_inspect_here_imports_no_archive_code(app):
     script = (
-        "import sys, pathlib, gpuvet.model.facts, gpuvet.collect.files as i\n"
+        "import sys, pathlib, gpuvet.model.facts, gpuvet.diagnose.programs as i\n"
         "i.inspect_here([pathlib.Path(sys.argv[1])], gpuvet.model.facts.Facts(), {})\n"
         "print(*{'tarfile', 'gzip', 'hashlib', 'requests', 'click', 'rich'} & set(sys.modules))"
     )
