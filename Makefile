@@ -58,6 +58,7 @@ lab-down: $(SETUP) ## Remove the lab
 docs: $(SETUP) ## Write the generated pages, the plain rules file and the dashboard
 	$(call generate,reasons_page,docs/reference/reasons.md)
 	$(call generate,commands_page,docs/reference/commands.md)
+	$(call generate,profiles_page,docs/reference/profiles.md)
 	$(call generate,fields_page,docs/reference/fields.md)
 	$(call generate,alerts_file,$(CHART)/files/alerts.yaml)
 	$(call generate,dashboard_file,$(CHART)/files/dashboard.json)

@@ -16,6 +16,7 @@ Unless a command says otherwise, it exits 0 for a pass, 1 for a failure, 2 on ba
 and 3 if there is no verdict. [check](../guides/check.md), [inspect](../guides/inspect.md),
 [explain](../guides/explain.md), [run](../guides/run.md)
 and the [kubectl plugin](../guides/plugin.md) each have a page that says more.
+A duration is written as `90s`, `15m` or `1h30m`.
 """
 
 

@@ -8,7 +8,8 @@ INTRODUCTION = """\
 <!-- Made by `make docs` from validator/gpuvet/model/reasons.py. -->
 
 Every finding has one of these reasons. The finding's own fix is often more exact than the one here.
-[Verdicts](../concepts/verdicts.md) says when a reason counts for less than it does below.
+[Node checks](node-checks.md) lists the borderline cases.
+[Verdicts](../concepts/verdicts.md#blame) explains blame.
 """
 EFFECTS = {Verdict.FAILED: "Fails", Verdict.UNKNOWN: "No verdict", Verdict.PASSED: "Still passes"}
 

@@ -47,7 +47,7 @@ def test_monitoring_objects_are_optional_and_the_example_turns_them_all_on():
 def test_the_manuals_example_gives_a_plain_file_that_prometheus_loads(tmp_path):
     values, rules = tmp_path / "values.yaml", tmp_path / "rules.yaml"
     values.write_text(
-        re.search(r"(?s)```yaml\n(.*?)```", (REPO / "docs/reference/metrics.md").read_text())[1]
+        re.search(r"(?s)```yaml\n(.*?)```", (REPO / "docs/guides/monitoring.md").read_text())[1]
     )
     rules.write_text(run(sys.executable, REPO / "scripts/alerts_file.py", f"--values={values}"))
     run(tools.promtool(), "check", "rules", "--lint-fatal", rules)

@@ -28,7 +28,7 @@ def test_the_tasks_ask_for_runs_and_place_a_pod_where_cuda_is_new_enough(fleet, 
     old, new = fleet.add_node("old", "mislabelled"), fleet.add_node("new")
     fleet.start_operator()
     comes_to(kube, passed=2)
-    for number, words in enumerate(commands("kubectl annotate", [REPO / "docs/reference/resources.md"])):
+    for number, words in enumerate(commands("kubectl annotate", [REPO / "docs/guides/plugin.md"])):
         kube.kubectl(*(word.replace("NODE", "new").replace("$(date +%s)", str(number)) for word in words[1:]))
         eventually("another run", lambda: len(new.pods) == 2 + number)  # noqa: B023
     eventually("a run on the other node too", lambda: len(old.pods) == 2)
@@ -43,7 +43,7 @@ def test_the_tasks_ask_for_runs_and_place_a_pod_where_cuda_is_new_enough(fleet, 
 
 
 def test_kubectl_wait_does_not_pass_on_results_from_before_a_request_even_with_no_operator(fleet, kube):
-    node, page = fleet.add_node("a"), [REPO / "docs/reference/resources.md"]
+    node, page = fleet.add_node("a"), [REPO / "docs/guides/plugin.md"]
     operator = fleet.start_operator()
     comes_to(kube, passed=1)
     operator.terminate()

@@ -10,10 +10,11 @@ from machines import machine_in
 from manual import PAGES, REPO, commands
 
 from gpuvet_lab import tools
+from gpuvet_lab.sim import fields
 from gpuvet_operator.plugin.cli import plugin
 
 
-@pytest.mark.parametrize("name", ["reasons", "commands", "fields"])
+@pytest.mark.parametrize("name", ["reasons", "commands", "fields", "profiles"])
 def test_a_generated_page_is_current(name):
     made = subprocess.run([sys.executable, REPO / f"scripts/{name}_page.py"], capture_output=True, text=True)
     assert (REPO / f"docs/reference/{name}.md").read_text() == made.stdout, "run `make docs`"
@@ -24,7 +25,7 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(REPO)))
 def test_every_link_leads_somewhere(page):
     for file, anchor in re.findall(r"\]\(([^)#:]*)(?:#([^)]*))?\)", page.read_text()):
         target = page.parent / file if file else page
@@ -35,6 +36,12 @@ def test_every_link_leads_somewhere(page):
 def test_the_readme_leads_to_every_page():
     linked = set(re.findall(r"\((docs/[\w/-]+\.md)", (REPO / "README.md").read_text()))
     assert linked == {str(page.relative_to(REPO)) for page in (REPO / "docs").rglob("*.md")}
+
+
+@pytest.mark.parametrize("section", [fields.Driver, fields.Gpus, fields.Container, fields.Node, fields.Fault])
+def test_every_field_of_a_profile_is_documented(section):
+    page = (REPO / "docs/reference/profile-fields.md").read_text()
+    assert section.model_fields.keys() - set(re.findall(r"`(?:\w*\.)?(\w+)`", page)) == set()
 
 
 @pytest.mark.parametrize("words", commands("gpuvet"), ids=" ".join)

@@ -1,4 +1,4 @@
-"""The fields of a profile's YAML. docs/develop/simulator.md explains each."""
+"""The fields of a profile's YAML. docs/reference/profile-fields.md explains each."""
 
 import re
 import uuid

@@ -137,7 +137,8 @@ def test_the_examples_in_the_docs_run(server, report, run, tmp_path, monkeypatch
     tried(world, PASSED)
     server.after_patch = lambda: (tried(world.run(report("healthy")), PASSED), server.cluster.count())
     monkeypatch.chdir(write(tmp_path, {"train": elf(fatbin("sm_90"), exe=True)}))
-    page = (Path(__file__).parents[3] / "docs/guides/plugin.md").read_text()
+    guides = Path(__file__).parents[3] / "docs/guides"
+    page = "".join((guides / f"{name}.md").read_text() for name in ("plugin", "rollout", "scheduling"))
     examples = re.findall(r"^kubectl gpuvet ([^#\n]+)", page, re.MULTILINE)
     assert {example: run(*example.split()).exit_code for example in examples} == dict.fromkeys(examples, 0)
     assert len(examples) > 5

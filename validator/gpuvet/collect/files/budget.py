@@ -1,4 +1,4 @@
-"""Limits on the time and memory spent reading inputs. docs/guides/inspect.md states them."""
+"""Limits on the time and memory spent reading inputs. docs/reference/inspect.md states them."""
 
 import os
 import time
