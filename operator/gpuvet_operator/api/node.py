@@ -1,5 +1,6 @@
 """A Node, without the 26 KB that we do not need."""
 
+import re
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Self
@@ -25,6 +26,10 @@ _CLOUD_LABELS = (
     "kubernetes.azure.com/accelerator",
 )
 _GPU_RESOURCES = ("nvidia.com/gpu", "nvidia.com/mig-")  # prefixes: sharing adds ".shared"
+# Other device plugins choose their own names: nvidia.com/A100, aliyun.com/gpu-mem, volcano.sh/vgpu-number.
+_ANY_GPU_RESOURCE = re.compile(r"^nvidia\.com/|gpu|cuda", re.IGNORECASE)
+# Other makers' GPUs, and the network cards that NVIDIA's Network Operator offers.
+_NOT_AN_NVIDIA_GPU = re.compile(r"(amd|intel)\.com/|^nvidia\.com/.*(hostdev|mlnx|rdma|roce|sriov)")
 WORKLOAD_CONFIG = "nvidia.com/gpu.workload.config"
 _RUNS_ONLY_VMS = ("vm-passthrough", "vm-vgpu")
 SCALE_DOWN_TAINTS = ("ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted", "karpenter.sh/disruption")
@@ -64,6 +69,7 @@ class Node:
     ready: bool
     boot_id: str
     advertises_gpus: bool | None  # None where the node has no GPU resource at all
+    has_other_plugin: bool  # it offers GPUs under a name that NVIDIA's plugin does not use by default
     gpu_capacity: int  # of nvidia.com/gpu; 0 where some GPUs are offered under other names
     revalidate: str | None
     created: datetime
@@ -111,6 +117,7 @@ class Node:
             ready=any(c["type"] == "Ready" and c["status"] == "True" for c in conditions),
             boot_id=status.get("nodeInfo", {}).get("bootID", ""),
             advertises_gpus=any(count != "0" for count in counts.values()) if counts else None,
+            has_other_plugin=any(_is_other_gpu_resource(key) for key, n in offered.items() if n != "0"),
             gpu_capacity=int(capacity) if capacity.isdecimal() and not split else 0,
             revalidate=names.revalidate_token(metadata),
             created=datetime.fromisoformat(metadata["creationTimestamp"]),
@@ -158,6 +165,12 @@ class Node:
         by_resource = self.advertises_gpus is not None if known else self.advertises_gpus
         by_cloud = any(self.labels.get(key, "").startswith("nvidia") for key in _CLOUD_LABELS)
         return bool(by_resource) or by_cloud or any(self.labels.get(key) == "true" for key in _GPU_LABELS)
+
+
+def _is_other_gpu_resource(name: str) -> bool:
+    if name.startswith(_GPU_RESOURCES) or _NOT_AN_NVIDIA_GPU.search(name):
+        return False
+    return _ANY_GPU_RESOURCE.search(name) is not None
 
 
 def _labelled_mig(labels: dict[str, str]) -> str | None:

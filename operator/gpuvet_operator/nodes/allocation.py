@@ -25,18 +25,20 @@ class Unallocatable:
 
 
 def plugin_is_off(node: Node) -> bool:
-    """Say whether the device plugin's absence would be intended."""
-    return node.deploy_label("device-plugin") == "false" or node.uses_dra
+    """Say whether the absence of NVIDIA's device plugin would be intended."""
+    return node.deploy_label("device-plugin") == "false" or node.uses_dra or node.has_other_plugin
 
 
 def unallocatable(record: Record, node: Node) -> Unallocatable | None:
     if node.shortfalls and (node.advertises_gpus or not plugin_is_off(node)):
-        if any(each.allocatable for each in node.shortfalls):
-            return Unallocatable(_marked_unhealthy(node), _UNHEALTHY_GRACE)
-        return Unallocatable(
-            _marked_unhealthy(node), _REPLACED_GRACE if node.advertises_gpus else _RESTART_GRACE
-        )
+        return Unallocatable(_marked_unhealthy(node), shortfall_grace(node))
     return Unallocatable(_not_offered(node), _NO_PLUGIN_GRACE) if _nothing_offers_gpus(record, node) else None
+
+
+def shortfall_grace(node: Node) -> timedelta:
+    if any(each.allocatable for each in node.shortfalls):
+        return _UNHEALTHY_GRACE
+    return _REPLACED_GRACE if node.advertises_gpus else _RESTART_GRACE
 
 
 def _marked_unhealthy(node: Node) -> Finding:
@@ -49,7 +51,8 @@ def _marked_unhealthy(node: Node) -> Finding:
 
 
 def _nothing_offers_gpus(record: Record, node: Node) -> bool:
-    if node.advertises_gpus or node.dra.has_devices or node.deploy_label("device-plugin") == "false":
+    offered = node.advertises_gpus or node.has_other_plugin or node.dra.has_devices
+    if offered or node.deploy_label("device-plugin") == "false":
         return False
     if node.dra is DraOffer.UNKNOWN:  # so only a plugin that has gone is certain
         return record.state.advertised

@@ -106,6 +106,33 @@ def test_a_node_whose_gpus_nothing_offers_says_so(world, measured, dra, operands
     assert world.settle().reasons == []
 
 
+@pytest.mark.parametrize(
+    ("resource", "count", "reasons"),
+    [
+        ("nvidia.com/A100", 8, []),
+        ("nvidia.com/pgpu", 8, []),
+        ("nvidia.com/vgpu", 80, []),
+        ("aliyun.com/gpu-mem", 640, []),
+        ("volcano.sh/vgpu-number", 80, []),
+        ("hami.io/gpu", 80, []),
+        ("tencent.com/vcuda-core", 800, []),
+        ("nvidia.com/A100", 0, WARNED),
+        ("nvidia.com/hostdev", 8, WARNED),
+        ("gpu.intel.com/i915", 1, WARNED),
+        ("amd.com/gpu", 1, WARNED),
+        ("cpu", 64, WARNED),
+    ],
+)
+def test_gpus_that_another_plugin_serves_are_offered(world, measured, resource, count, reasons):
+    world.dra = DraOffer.NOTHING
+    assert world.offer(count, count, resource).run(measured("healthy")).wait(minutes=30).reasons == reasons
+
+
+def test_a_move_to_another_plugin_does_not_fail_the_node(offering, measured):
+    offering.offer(0, 8).offer(640, 640, "aliyun.com/gpu-mem").run(measured("healthy"))
+    assert (offering.wait(minutes=20).marks, offering.reasons) == (PASSED, [])
+
+
 def test_a_failed_node_is_not_also_blamed_for_its_plugin(world, measured):
     world.dra = DraOffer.NOTHING
     world.run(measured("stub"), "libcuda").validation["spec"]["suspend"] = True
