@@ -53,6 +53,14 @@ class GpuResults(Extensible):
 
 
 @dataclass(frozen=True, slots=True)
+class CountDrop(Extensible):
+    """The device plugin has marked more GPUs unhealthy, too recently to tell it from a flapping count."""
+
+    at: datetime
+    verified_since: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
 class SandboxFailure(Extensible):
     """The full pod could not start, so the driver stage is owed a run alone."""
 
@@ -93,6 +101,8 @@ class State(Extensible):
     mig_on_demand: bool | None = None  # as the node's ResourceSlices last showed
     unadvertised_since: datetime | None = None
     unallocatable_since: datetime | None = None
+    unhealthy_gpus: int | None = None  # every pass in gpu_results is newer than the loss of this many
+    count_drop: CountDrop | None = None
     recounts: int = 0  # recent runs that followed a change in the GPUs on offer
     unlabelled_since: datetime | None = None
     miscounted_since: datetime | None = None

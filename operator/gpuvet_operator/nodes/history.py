@@ -4,7 +4,7 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 
 from gpuvet.model.reasons import Blame, Reason, Trait, Verdict
-from gpuvet.model.report import Finding, Report, Severity, finding, root_cause_first
+from gpuvet.model.report import Check, Finding, Report, Severity, finding, root_cause_first
 from gpuvet.rules.probe_failures import HUNG_SECONDS
 from gpuvet_operator.api.node import WORKLOAD_CONFIG, Node
 from gpuvet_operator.api.record import LastRun, Record, State, shows_vm_host
@@ -12,6 +12,7 @@ from gpuvet_operator.api.request import Run
 from gpuvet_operator.api.validation import Spec
 from gpuvet_operator.nodes.coverage import coverage, standing_for_want_of_a_gpu, too_few_gpus, unrefuted
 from gpuvet_operator.nodes.standing import let_results_stand, remember
+from gpuvet_operator.nodes.unhealthy_gpus import note_verified
 
 # A healthy driver can take many seconds to wake its GPUs, however short the user's timeout is.
 SHORTEST_HANG_SECONDS = 20
@@ -52,6 +53,7 @@ def conclude(record: Record, run: Run, node: Node, spec: Spec) -> Record:
     if (ends := startup_ends(state, spec)) and run.at < ends:
         report = _excuse(report, _startup_reasons(run, node), _STARTUP_HINT)
     report = _blame_the_node(report)
+    record = record.with_state(count_drop=note_verified(state.count_drop, run, node))
     record = record.showing(report).with_facts(report.facts).with_state(gpu_results=known, seen_boot=None)
     if report.verdict is Verdict.PASSED:
         record = record.with_state(
@@ -130,7 +132,11 @@ def _startup_reasons(run: Run, node: Node) -> tuple[Reason, ...]:
 def _access_reasons(report: Report, node: Node) -> tuple[Reason, ...]:
     # Instances that feature discovery sees while our pod sees none are hidden from our pod.
     hidden = bool(node.labelled_mig) and not any(gpu.mig_instances for gpu in report.facts.gpus)
-    return (*Reason.having(Trait.ACCESS), *([Reason.MIG_NO_INSTANCES] if hidden else []))
+    reasons = {*Reason.having(Trait.ACCESS), *([Reason.MIG_NO_INSTANCES] if hidden else [])}
+    # When NVIDIA's runtime itself refuses the container, the access settings have reached that runtime.
+    if any(f.reason is Reason.GPU_NOT_INJECTED and f.check is Check.POD for f in report.findings):
+        reasons.remove(Reason.GPU_NOT_INJECTED)
+    return tuple(reasons)
 
 
 def _excuse(report: Report, reasons: tuple[Reason, ...], hint: str) -> Report:

@@ -33,6 +33,11 @@ from gpuvet_operator.nodes.freshness import follow_mig_mode, gives_up_waiting_at
 from gpuvet_operator.nodes.labels_and_conditions import node_patch
 from gpuvet_operator.nodes.runs import follow_pod, is_spent, pod_deadlines
 from gpuvet_operator.nodes.schedule import due, recount_at, routine_run_at
+from gpuvet_operator.nodes.unhealthy_gpus import (
+    follow_unhealthy_count,
+    passes_expire_at,
+    withdraw_expired_pass,
+)
 from gpuvet_operator.pods.job import Job
 from gpuvet_operator.pods.outcome import NeedsLog
 from gpuvet_operator.pods.podspec import validator_pod
@@ -43,10 +48,12 @@ from gpuvet_operator.workloads.runs import awaited, follow_workloads, next_turn,
 def plan(job: Job, node: Node, pod: Pod | None, stored: Record | None, now: datetime) -> list[Action]:
     spec = job.validation.spec
     before = refresh(follow_mig_mode(_record_of(node, stored, job), node), node, now)
+    before = follow_unhealthy_count(before, node, now)
     followed = follow_pod(before, node, pod, job, now)
     if isinstance(followed, NeedsLog):
         return [ReadLog(followed.container)]
     record, log = followed
+    record = withdraw_expired_pass(record)
     request = job.request(node, record)
     record = note_failure(audit(record, node, request, job, now), before, log, now)
     tried = follow_workloads(record, node, pod, job, now)
@@ -136,6 +143,7 @@ def _wake(job: Job, node: Node, pod: Pod | None, record: Record, now: datetime) 
     moments = [
         routine_run_at(record, spec),
         recount_at(record),
+        passes_expire_at(record, node),
         gives_up_waiting_at(record.state),
         gating.gate_opens_at(record, spec.taint),
         *grace_ends(record, node, spec),

@@ -14,7 +14,7 @@ FULL = "0/3 nodes are available: 1 Insufficient nvidia.com/gpu, 2 node(s) didn't
 def requesting(offered="8", **spec):
     world = World(**spec | {"gpuAccess": {"mode": "Request"} | spec.get("gpuAccess", {})})
     world.config = CONFIG.model_copy(update={"yielding_priority_class_name": "yielding"})
-    world.node["status"]["allocatable"] = world.node["status"]["capacity"] = {"nvidia.com/gpu": offered}
+    world.node["status"] |= {key: {"nvidia.com/gpu": offered} for key in ("allocatable", "capacity")}
     return world
 
 
@@ -135,3 +135,10 @@ def test_a_pass_on_another_gpu_clears_nothing_when_the_device_plugin_has_just_go
     world = requesting().run(on_one("wrong-result", Outcome.WRONG)).request()
     world.node["status"]["allocatable"] = {"nvidia.com/gpu": "0"}
     assert world.run(on_one("healthy")).marks == ("false", "WrongResult")
+
+
+def test_a_full_nodes_pass_expires_when_the_plugin_marks_a_gpu_unhealthy(measured, on_one):
+    world = requesting().run(on_one("healthy")).offer(7, 8)
+    assert finds_no_room(world, measured("healthy")).wait(seconds=30).marks == ("unknown", "GpuBusy")
+    assert finds_no_room(world, measured("healthy")).marks == ("unknown", "GpuBusy")
+    assert finds_no_room(world.run(on_one("healthy")), measured("healthy")).marks == ("true", None)

@@ -5,6 +5,7 @@ from machines import machine_in
 from world import CONFIG, World, ended
 
 from gpuvet.collect.host import stages
+from gpuvet.model.codec import encode
 from gpuvet.model.facts import Facts
 from gpuvet.model.termination import log_line, termination_message
 from gpuvet.rules import judge
@@ -73,7 +74,7 @@ REFUSALS = {
         "ldconfig",
         False,
     ),
-    "hidden": (HIDDEN, "GpuNotInjected", "nvidia-ctk cdi generate", False),
+    "hidden": (HIDDEN, "GpuNotInjected", "nvidia-ctk cdi generate", True),
     "no specification": (
         f"{INJECTING}unresolvable CDI devices management.nvidia.com/gpu=all",
         "RuntimeNotConfigured",
@@ -113,6 +114,15 @@ def test_each_refusal_has_its_cause(world, measured, driver_stage, message, reas
     assert world.run(measured("healthy")).marks == ("true", None)
     assert refuse(world, driver, message + ending) == ("false", reason)
     assert words in "{message} {fix}".format(**world.status["findings"][0])
+
+
+def test_a_refusal_with_a_hidden_cause_fails_a_new_node_once_its_startup_grace_ends(driver_stage):
+    world, driver = World(), driver_stage()
+    world.node["metadata"]["creationTimestamp"] = encode(world.now)
+    assert refuse(world, driver, HIDDEN) == ("unknown", "GpuNotInjected")
+    assert "spec.startupGrace" in world.status["findings"][0]["fix"]
+    assert refuse(world.wait(minutes=15), driver, HIDDEN) == ("false", "GpuNotInjected")
+    assert "spec.gpuAccess" not in world.status["findings"][0]["fix"]
 
 
 def test_a_second_refusal_taints_the_node(driver_stage):
