@@ -5,7 +5,7 @@ CHART := deploy/helm/gpuvet
 BENCH ?= check_overhead inspect_speed explain_speed run_memory verdict_latency workload_latency metrics_speed fleet_scale
 COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 # A script that fails leaves its file as it was.
-generate = text="$$($(BIN)/python scripts/$(1).py)" && printf '%s\n' "$$text" > $(2)
+generate = text="$$($(BIN)/python scripts/$(1).py $(3))" && printf '%s\n' "$$text" > $(2)
 
 .PHONY: help setup demo test quick lint portable hardware-suite bench lab-up lab-down docs lock
 .NOTPARALLEL:
@@ -55,7 +55,9 @@ lab-up: $(SETUP) ## Leave the demo cluster running; then `. .lab/env`
 lab-down: $(SETUP) ## Remove the lab
 	@$(BIN)/gpuvet-lab down
 
-docs: $(SETUP) ## Write the generated pages, the plain rules file and the dashboard
+docs: $(SETUP) ## Write the CRDs, the generated pages, the plain rules file and the dashboard
+	$(call generate,crd_file,crds/gpuvalidations.yaml,gpuvalidations)
+	$(call generate,crd_file,crds/gpunodereports.yaml,gpunodereports)
 	$(call generate,reasons_page,docs/reference/reasons.md)
 	$(call generate,commands_page,docs/reference/commands.md)
 	$(call generate,profiles_page,docs/reference/profiles.md)

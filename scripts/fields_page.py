@@ -1,4 +1,4 @@
-"""Prints docs/reference/fields.md from the CRDs."""
+"""Prints docs/reference/fields.md from the CRDs, which crd_file.py makes from the models."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,7 +10,7 @@ CRDS = Path(__file__).parents[1] / "crds"
 INTRODUCTION = """\
 # Every field
 
-<!-- Made by `make docs` from crds/. -->
+<!-- Made by `make docs` from operator/gpuvet_operator/api/. -->
 
 `kubectl explain` gives the same text. [Resources](resources.md) is the guide.
 """
@@ -23,8 +23,7 @@ def rows(schema: dict[str, Any], path: str = "") -> Iterator[str]:
         name = path + key + "[]" * ("items" in field)
         inner = field.get("items", field)
         kind = ", ".join(filter(None, inner.get("enum", []))) or inner.get("type", "integer or string")
-        default = f" Default: `{str(field['default']).lower()}`." if field.get("default", {}) != {} else ""
-        yield f"| `{name}` | {kind} | {field['description']}{default} |"
+        yield f"| `{name}` | {kind} | {field['description']} |"
         yield from rows(inner, f"{name}.")
 
 

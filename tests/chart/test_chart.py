@@ -6,11 +6,8 @@ import pytest
 import yaml
 from world import World
 
-from gpuvet.model.codec import encode
-from gpuvet.model.requirements import Requirements
 from gpuvet_lab import tools
 from gpuvet_operator.api.config import Config
-from gpuvet_operator.api.validation import Spec
 
 REPO = Path(__file__).parents[2]
 CHART = REPO / "deploy/helm/gpuvet"
@@ -69,6 +66,27 @@ def test_the_values_schema_names_a_bad_value(values, field):
     assert field in done.stderr
 
 
+@pytest.mark.parametrize(
+    ("spec", "path"),
+    [
+        ({"taint": {"dryrun": True}}, "taint.dryrun"),
+        ({"tolerations": [{"key": "a"}, {"efect": "NoSchedule"}]}, "tolerations[1].efect"),
+        ({"workloads": [{"steps": [{"cmd": ["true"]}]}]}, "workloads[0].steps[0].cmd"),
+    ],
+)
+def test_a_field_that_the_crd_lacks_is_named_at_any_depth(spec, path):
+    done = helm_template({"image": {"repository": "a"}, "defaultValidation": {"spec": spec}})
+    assert (done.returncode != 0, f"defaultValidation.spec.{path} is not a field" in done.stderr) == (
+        True,
+        True,
+    )
+
+
+def test_the_default_validation_gets_its_spec_unchanged():
+    spec = {"nodeSelector": {"any": "key"}, "workloads": [{"name": "a", "image": "b", "inspect": ["/c"]}]}
+    assert of_kind(render(defaultValidation={"spec": spec}), "GpuValidation")[0]["spec"] == spec
+
+
 def test_pull_secrets_left_empty_mean_none():
     for pod in pods(render(imagePullSecrets=None)):
         assert not pod["spec"].get("imagePullSecrets")
@@ -123,42 +141,6 @@ def test_the_default_validation():
     assert not of_kind(render(defaultValidation={"enabled": False}), "GpuValidation")
 
 
-def schema_of(name):
-    return yaml.safe_load((REPO / "crds" / name).read_text())["spec"]["versions"][0]["schema"][
-        "openAPIV3Schema"
-    ]
-
-
 def test_the_chart_ships_the_crds():
     files = [yaml.safe_load(path.read_text()) for path in sorted((REPO / "crds").iterdir())]
     assert of_kind(render(), "CustomResourceDefinition") == files
-
-
-@pytest.mark.parametrize("name", ["gpuvalidations.yaml", "gpunodereports.yaml"])
-def test_kubectl_explain_has_words_for_every_field(name):
-    def undescribed(schema):
-        for key, field in (schema.get("items") or schema).get("properties", {}).items():
-            if "description" not in field:
-                yield key
-            yield from undescribed(field)
-
-    assert list(undescribed(schema_of(name))) == ["apiVersion", "kind", "metadata"]
-
-
-def test_the_operator_reads_every_field_of_the_spec_and_shares_its_defaults():
-    fields = schema_of("gpuvalidations.yaml")["properties"]["spec"]["properties"]
-    assert fields.keys() == {field.alias for field in Spec.model_fields.values()}
-    assert (
-        Spec.model_validate({key: field["default"] for key, field in fields.items() if "default" in field})
-        == Spec()
-    )
-
-
-def test_the_values_schema_and_the_validator_know_the_same_fields_as_the_crd():
-    fields = schema_of("gpuvalidations.yaml")["properties"]["spec"]["properties"]
-    values = json.loads((CHART / "values.schema.json").read_text())["properties"]
-    spec = values["defaultValidation"]["properties"]["spec"]
-    assert spec["propertyNames"]["enum"] == list(fields)
-    for key in ("gpuAccess", "requirements", "taint"):
-        assert spec["properties"][key]["propertyNames"]["enum"] == list(fields[key]["properties"])
-    assert list(encode(Requirements("", "", "", "", 0, ""))) == list(fields["requirements"]["properties"])

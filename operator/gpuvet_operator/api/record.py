@@ -25,6 +25,8 @@ def _pack(facts: Json) -> bytes:
 
 
 _NO_FACTS = _pack({})
+# The codec cannot read Annotated types, so this limit for the CRD is a field's metadata.
+_LABEL_VALUE = {"json_schema_extra": {"maxLength": 63}}
 
 
 def _sharing_text(data: Any) -> Any:
@@ -83,12 +85,19 @@ class Change(Extensible):
 @dataclass(frozen=True, slots=True)
 class Failure(Extensible):
     at: datetime
+    """When it was last seen."""
     reason: Reason
+    """Its leading reason."""
     message: str
+    """Its leading finding."""
     gpu_uuids: tuple[str, ...] = ()
+    """The GPUs at fault, if it lay with some."""
     driver_version: str | None = None
+    """The driver at the time."""
     boot_id: str | None = None
+    """The boot at the time."""
     log_tail: str | None = None
+    """The end of the failing container's output, at most 2,000 characters."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -124,36 +133,64 @@ class WorkloadState(Extensible):
 @dataclass(frozen=True, slots=True)
 class WorkloadResult(Extensible):
     name: str
+    """The workload."""
     image: str
+    """The image as it was listed."""
     verdict: Verdict
+    """Whether it runs on this node: Passed, Failed or Unknown."""
     measured_at: datetime
+    """When it was tried."""
     state: WorkloadState
+    """What the operator remembers between runs. Not for other programs to read."""
     reason: Reason | None = None
+    """The first finding's reason. Absent on a pass."""
     findings: tuple[Finding, ...] = ()
+    """What was found, root cause first. A pass can have warnings."""
     image_digest: str | None = None
+    """The image that the node ran."""
     driver_version: str | None = None
+    """The driver on which it was tried."""
     failed_step: str | None = None
+    """The first step that broke."""
     log_tail: str | None = None
+    """The end of the container's output, at most 2,000 characters."""
 
 
 @dataclass(frozen=True, slots=True)
 class Record(Extensible):
     validation: str = ""
-    verdict: Verdict | None = None
-    reason: Reason | None = None
+    """The GpuValidation that owns the node."""
+    verdict: Verdict | None = field(default=None, metadata=_LABEL_VALUE)
+    """Passed: a kernel ran on each GPU that gpusTested counts, on this boot and driver. Failed: the node is
+    at fault. Unknown: gpuvet could not tell. Absent while the first run is under way."""
+    reason: Reason | None = field(default=None, metadata=_LABEL_VALUE)
+    """The first finding's reason. Absent on a pass."""
     findings: tuple[Finding, ...] = ()
+    """What was found, root cause first. A pass can have warnings."""
     driver_version: str | None = None
+    """The version of the loaded kernel driver."""
     cuda_version: str | None = None
+    """The newest CUDA that the host's driver supports."""
     gpus: tuple[Model, ...] | None = None
+    """The node's GPUs, by model."""
     boot_id: str | None = None
+    """The node's boot ID when it was measured."""
     measured_at: datetime | None = None
+    """When it was measured."""
     state: State = field(default_factory=State)
+    """What the operator remembers between runs. Not for other programs to read."""
     gpus_tested: int | None = None
+    """How many GPUs the verdict rests on. In Request mode, those that the pod was given."""
     gpus_total: int | None = None
+    """How many GPUs the node has."""
     last_failure: Failure | None = None
+    """The latest failure. It stays after the node has recovered."""
     duration_seconds: int | None = None
+    """From the pod's creation to its last check."""
     workloads: tuple[WorkloadResult, ...] = ()
-    facts: bytes = _NO_FACTS  # planning never looks inside, and packed they take a thirtieth of the memory
+    """The result of each workload that has been tried on the node."""
+    facts: bytes = _NO_FACTS  # planning never reads them, and compression saves 97% of their memory
+    """All that was measured, as in the output of `gpuvet check -o json`."""
 
     @classmethod
     def from_json(cls, body: Json) -> Self:

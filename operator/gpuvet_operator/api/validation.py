@@ -1,87 +1,23 @@
-"""A GpuValidation, and which nodes it selects. The CRD has checked the spec and filled in its defaults."""
+"""A GpuValidation, and which nodes it selects."""
 
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from datetime import timedelta
-from typing import Literal, Self
-
-from pydantic import Field
+from typing import Self
 
 from gpuvet.rules.labels import has_version_labels
 from gpuvet_operator.api import names
-from gpuvet_operator.api.fields import Duration, Model
 from gpuvet_operator.api.names import Json
 from gpuvet_operator.api.node import SCALE_DOWN_TAINTS, Node, Taint
 from gpuvet_operator.api.record import Record
-from gpuvet_operator.api.workload import Pulls, Workload
+from gpuvet_operator.api.spec import Spec
 
-_DEFAULT_RUNTIME_CLASS = "nvidia"
 _DISCOVERY_LABEL = re.compile(
     r"nvidia\.com/(cuda\.|mig\.(strategy|capable)|mig-"
     r"|gpu\.(product|family|count|memory|compute|machine|replicas))"
 )
 # These come and go with a node's health. A DaemonSet tolerates them for the same reason.
 _PASSING_TAINTS = ("node.kubernetes.io/", f"{names.GROUP}/", *SCALE_DOWN_TAINTS)
-
-
-class Toleration(Model):
-    key: str = ""
-    operator: str = "Equal"
-    value: str = ""
-    effect: str = ""
-
-    def tolerates(self, taint: Taint) -> bool:
-        matches = self.key in ("", taint.key) and self.effect in ("", taint.effect)
-        return matches and (self.operator == "Exists" or self.value == taint.value)
-
-
-class GpuAccess(Model):
-    runtime_class_name: str | None = None
-    supplemental_groups: tuple[int, ...] = ()
-    mode: Literal["Runtime", "Request"] = "Runtime"
-    resource_name: str = "nvidia.com/gpu"
-    count: int = 1
-
-    @property
-    def requests(self) -> bool:
-        return self.mode == "Request"
-
-
-class Tainting(Model):
-    enabled: bool = False
-    dry_run: bool = False
-    on_failure: bool = True
-    budget: int | str = "10%"
-    startup_deadline: Duration | None = None
-
-    def most_tainted(self, nodes: int) -> int:
-        if isinstance(self.budget, int):
-            return self.budget
-        return max(1, nodes * int(self.budget.removesuffix("%")) // 100)
-
-
-class Spec(Model):
-    node_selector: dict[str, str] = Field(default_factory=dict)
-    tolerations: tuple[Toleration, ...] | None = None
-    interval: Duration = timedelta(hours=1)
-    timeout: Duration = timedelta(minutes=5)
-    max_concurrent: int = 20
-    suspend: bool = False
-    gpu_access: GpuAccess = GpuAccess()
-    requirements: Json = Field(default_factory=dict)  # passed on as it is: the validator judges them
-    include_busy_gpus: bool = False
-    startup_grace: Duration = timedelta(minutes=15)
-    taint: Tainting = Tainting()
-    workloads: tuple[Workload, ...] = ()
-    workload_pulls: Pulls = Pulls()
-    revalidate: str | None = None
-
-    def runtime_class(self, existing: Iterable[str]) -> str | None:
-        chosen = self.gpu_access.runtime_class_name
-        if chosen is None:
-            return _DEFAULT_RUNTIME_CLASS if _DEFAULT_RUNTIME_CLASS in existing else None
-        return chosen or None
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,7 +14,7 @@ from gpuvet.model.report import Finding, known_verdict
 from gpuvet.model.text import plain
 from gpuvet.model.versions import numbers
 from gpuvet_operator.api import names
-from gpuvet_operator.api.validation import Spec
+from gpuvet_operator.api.spec import Spec
 from gpuvet_operator.controller.cluster import Cluster
 from gpuvet_operator.controller.exposition import Sample, exposition
 from gpuvet_operator.controller.lease import Lease

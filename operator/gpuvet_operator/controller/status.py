@@ -8,11 +8,11 @@ the pause between writes short.
 import asyncio
 import contextlib
 import logging
-from collections.abc import Callable, Container
+from collections.abc import Callable
 from datetime import datetime
 from http import HTTPStatus
 
-from gpuvet_operator.api.names import Json
+from gpuvet_operator.api.status import says_ready
 from gpuvet_operator.controller.cluster import Cluster
 from gpuvet_operator.controller.stall_detector import StallDetector
 from gpuvet_operator.fleet.ownership import Fleet
@@ -45,10 +45,6 @@ async def keep_statuses(
                 cluster.changed.set()
                 pause = max(pause, _RETRY_SECONDS)
         await _rest(cluster, pause, counted)
-
-
-def says_ready(status: Json, kinds: Container[str] = ("Ready",)) -> bool:
-    return any(c["type"] in kinds and c["status"] == "True" for c in status.get("conditions", []))
 
 
 def _requests(cluster: Cluster) -> list[str | None]:

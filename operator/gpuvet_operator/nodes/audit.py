@@ -9,7 +9,7 @@ from gpuvet.rules.labels import VERSION_LABELS, expected_capacity, has_version_l
 from gpuvet_operator.api.node import Node
 from gpuvet_operator.api.record import Record, State
 from gpuvet_operator.api.request import Request
-from gpuvet_operator.api.validation import Spec
+from gpuvet_operator.api.spec import Spec
 from gpuvet_operator.nodes.allocation import plugin_is_off, unallocatable
 from gpuvet_operator.nodes.freshness import keeps_off
 from gpuvet_operator.nodes.history import startup_ends

@@ -9,7 +9,7 @@ from gpuvet.rules.compute import is_busy
 from gpuvet_operator.api.node import Node
 from gpuvet_operator.api.record import Record
 from gpuvet_operator.api.request import Request, Run
-from gpuvet_operator.api.validation import Spec
+from gpuvet_operator.api.spec import Spec
 
 
 def standing_for_want_of_a_gpu(record: Record, run: Run) -> Report | None:

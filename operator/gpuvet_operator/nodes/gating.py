@@ -7,7 +7,7 @@ from gpuvet_operator.api import names
 from gpuvet_operator.api.names import Json
 from gpuvet_operator.api.node import Node
 from gpuvet_operator.api.record import Record
-from gpuvet_operator.api.validation import Tainting
+from gpuvet_operator.api.spec import Tainting
 
 FAILURES_TO_CONFIRM = 2
 

@@ -9,7 +9,7 @@ from gpuvet.rules.probe_failures import HUNG_SECONDS
 from gpuvet_operator.api.node import WORKLOAD_CONFIG, Node
 from gpuvet_operator.api.record import LastRun, Record, State, shows_vm_host
 from gpuvet_operator.api.request import Run
-from gpuvet_operator.api.validation import Spec
+from gpuvet_operator.api.spec import Spec
 from gpuvet_operator.nodes.coverage import coverage, standing_for_want_of_a_gpu, too_few_gpus, unrefuted
 from gpuvet_operator.nodes.standing import let_results_stand, remember
 from gpuvet_operator.nodes.unhealthy_gpus import note_verified

@@ -10,7 +10,7 @@ from gpuvet_operator.api import names
 from gpuvet_operator.api.node import Node
 from gpuvet_operator.api.record import Record
 from gpuvet_operator.api.request import Request
-from gpuvet_operator.api.validation import Spec
+from gpuvet_operator.api.spec import Spec
 from gpuvet_operator.nodes.freshness import is_stale, keeps_off
 from gpuvet_operator.nodes.history import startup_ends
 

@@ -7,7 +7,7 @@ from gpuvet.model.reasons import Reason, Verdict
 from gpuvet.model.report import known_verdict
 from gpuvet.model.versions import order
 from gpuvet_operator.api.record import LastRun, WorkloadResult
-from gpuvet_operator.controller.status import says_ready
+from gpuvet_operator.api.status import says_ready
 from gpuvet_operator.fleet.ownership import Member
 from gpuvet_operator.nodes.history import startup_ends
 from gpuvet_operator.plugin.rollout import NodeResult, RolloutPolicy

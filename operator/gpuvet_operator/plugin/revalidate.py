@@ -15,7 +15,7 @@ from gpuvet.model.codec import encode
 from gpuvet.model.reasons import Verdict
 from gpuvet.model.text import plain, some
 from gpuvet_operator.api import names
-from gpuvet_operator.controller.status import says_ready
+from gpuvet_operator.api.status import says_ready
 from gpuvet_operator.kube.client import NODES, TRANSPORT_ERRORS, VALIDATIONS, ApiError, Resource
 from gpuvet_operator.plugin.cache import ClusterCache, Informer, load_named_nodes
 from gpuvet_operator.plugin.connection import Client

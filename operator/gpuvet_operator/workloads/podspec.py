@@ -102,7 +102,7 @@ def _source(volume: Volume, workload: Workload) -> Json:
     claim = volume.persistent_volume_claim
     read_only = all(v.read_only for v in workload.volumes if v.persistent_volume_claim == claim)
     return {
-        "persistentVolumeClaim": claim and claim | {"readOnly": read_only},
+        "persistentVolumeClaim": claim and {**claim, "readOnly": read_only},
         "configMap": volume.config_map,
         "secret": volume.secret,
     }

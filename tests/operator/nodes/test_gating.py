@@ -4,7 +4,7 @@ import pytest
 from world import CONFIG, START, World
 
 from gpuvet_operator.api.node import Node
-from gpuvet_operator.api.validation import Tainting
+from gpuvet_operator.api.spec import Tainting
 from gpuvet_operator.fleet.ownership import fleets
 from gpuvet_operator.fleet.summary import validation_status
 

@@ -310,10 +310,15 @@ class Model:
     """The GPUs of one kind."""
 
     name: str
+    """The model."""
     count: int
+    """How many there are."""
     memory_mib: int | None = None
+    """The memory of each."""
     compute_capability: str | None = None
-    mig_instances: int | None = None  # of each; None unless MIG is on
+    """Such as 9.0."""
+    mig_instances: int | None = None
+    """The MIG instances on each, if MIG is on."""
 
 
 @dataclass(frozen=True)

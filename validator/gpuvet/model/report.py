@@ -46,12 +46,21 @@ def badness(verdict: Verdict) -> int:
 @dataclass(frozen=True)
 class Finding(Extensible):
     check: Check
+    """Which check found it: driver, libcuda, vectoradd, cupy, requirements, pod or cluster; for a workload
+    also program, run or log."""
     reason: Reason
+    """A stable name for the cause."""
     severity: Severity
+    """error, warning or info. Only an error fails the node."""
     message: str
+    """What is wrong."""
     fix: str
+    """What to do about it."""
     evidence: dict[str, Any] = field(default_factory=dict)
-    blame: Blame | None = None  # absent from the reports of the first release
+    """The versions, paths and GPUs behind the finding."""
+    blame: Blame | None = None
+    """Whose fault it is: node, image, podSpec, program or unknown. Absent from the first release's
+    reports."""
     # We do not know its reason or severity, but the version that does gave a pass in spite of it.
     harmless: bool = field(default=False, kw_only=True, compare=False, repr=False, metadata=NOT_IN_JSON)
 

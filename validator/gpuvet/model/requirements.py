@@ -6,8 +6,8 @@ from enum import StrEnum
 
 from gpuvet.model.versions import numbers, order
 
-_TWO_PARTS = r"[0-9]{1,2}\.[0-9]{1,2}"
-_DRIVER = r"[0-9]{3,4}(\.[0-9]{1,4}){0,2}"
+TWO_PART_PATTERN = r"[0-9]{1,2}\.[0-9]{1,2}"
+DRIVER_PATTERN = r"[0-9]{3,4}(\.[0-9]{1,4}){0,2}"
 _MODULE = r"[A-Za-z0-9_][A-Za-z0-9_-]{0,62}"
 
 
@@ -40,10 +40,10 @@ class Requirements:
     def validate(self) -> None:
         """Raise BadRequirement. In a cluster, the CRD makes the same checks."""
         forms = (
-            ("cuda_version", self.cuda_version, _TWO_PARTS, "12.4"),
-            ("min_compute_capability", self.min_compute_capability, _TWO_PARTS, "8.0"),
-            ("min_driver_version", self.min_driver_version, _DRIVER, "550 or 550.54.15"),
-            ("max_driver_version", self.max_driver_version, _DRIVER, "550 or 550.54.15"),
+            ("cuda_version", self.cuda_version, TWO_PART_PATTERN, "12.4"),
+            ("min_compute_capability", self.min_compute_capability, TWO_PART_PATTERN, "8.0"),
+            ("min_driver_version", self.min_driver_version, DRIVER_PATTERN, "550 or 550.54.15"),
+            ("max_driver_version", self.max_driver_version, DRIVER_PATTERN, "550 or 550.54.15"),
             *(("kernel_modules", name, _MODULE, "nvidia_peermem") for name in self.kernel_modules),
         )
         for field, value, form, example in forms:

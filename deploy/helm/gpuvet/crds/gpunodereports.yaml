@@ -1,3 +1,4 @@
+# Made by `make docs` from operator/gpuvet_operator/api/.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
@@ -10,149 +11,276 @@ spec:
     listKind: GpuNodeReportList
     plural: gpunodereports
     singular: gpunodereport
-    shortNames: [gnr]
-    categories: [gpuvet]
+    shortNames:
+    - gnr
+    categories:
+    - gpuvet
   versions:
-    - name: v1alpha1
-      served: true
-      storage: true
-      # No status subresource: there is no spec to guard, and a new report then takes one write, not two.
-      additionalPrinterColumns:
-        - {name: Verdict, type: string, jsonPath: .status.verdict}
-        - {name: Reason, type: string, jsonPath: .status.reason}
-        - {name: Driver, type: string, jsonPath: .status.driverVersion}
-        - {name: CUDA, type: string, jsonPath: .status.cudaVersion}
-        - {name: Measured, type: date, jsonPath: .status.measuredAt}
-        - {name: Tested, type: integer, priority: 1, jsonPath: .status.gpusTested}
-        - {name: GPUs, type: integer, priority: 1, jsonPath: .status.gpusTotal}
-        - {name: Validation, type: string, priority: 1, jsonPath: .status.validation}
-        - {name: Finding, type: string, priority: 1, jsonPath: ".status.findings[0].message"}
-      schema:
-        openAPIV3Schema:
-          description: >-
-            Whether CUDA works on the node of the same name, and if not, why and what fixes it. The operator
-            writes it. Deleting it makes the operator forget the node's history and validate it again.
-          type: object
-          properties:
-            apiVersion: {type: string}
-            kind: {type: string}
-            metadata: {type: object}
-            status:
-              description: The latest result.
-              type: object
-              # No field is pruned and no value is an enum, so that a later version's report outlives a rollback.
-              x-kubernetes-preserve-unknown-fields: true
-              x-kubernetes-validations:
-                - rule: "has(self.reason) == (has(self.verdict) && self.verdict != 'Passed')"
-                  fieldPath: .reason
-                  message: reason is set exactly when the verdict is Failed or Unknown
-              properties:
-                validation:
-                  description: The GpuValidation that owns the node.
-                  type: string
-                verdict:
-                  description: >-
-                    Passed: a kernel ran on each GPU that gpusTested counts, on this boot and driver.
-                    Failed: the node is at fault.
-                    Unknown: gpuvet could not tell. Absent while the first run is under way.
-                  type: string
-                  maxLength: 63
-                reason:
-                  description: The first finding's reason. Absent on a pass.
-                  type: string
-                  maxLength: 63
-                findings: &findings
-                  description: What was found, root cause first. A node that passed can have warnings.
-                  type: array
-                  x-kubernetes-list-type: atomic
-                  items:
-                    type: object
-                    x-kubernetes-preserve-unknown-fields: true
-                    required: [check, reason, severity, message, fix]
-                    properties:
-                      check: {type: string, description: "Which check found it: driver, libcuda, vectoradd, cupy, requirements, pod or cluster; for a workload also program, run or log."}
-                      reason: {type: string, description: A stable name for the cause.}
-                      severity: {type: string, description: "error, warning or info. Only an error fails the node."}
-                      message: {type: string, description: What is wrong.}
-                      fix: {type: string, description: What to do about it.}
-                      evidence:
-                        description: The versions, paths and GPUs behind the finding.
-                        type: object
-                        x-kubernetes-preserve-unknown-fields: true
-                driverVersion:
-                  description: The version of the loaded kernel driver.
-                  type: string
-                cudaVersion:
-                  description: The newest CUDA that the host's driver supports.
-                  type: string
-                gpus:
-                  description: The node's GPUs, by model.
-                  type: array
-                  x-kubernetes-list-type: atomic
-                  items:
-                    type: object
-                    x-kubernetes-preserve-unknown-fields: true
-                    properties:
-                      name: {type: string, description: The model.}
-                      count: {type: integer, description: How many there are.}
-                      memoryMib: {type: integer, description: The memory of each.}
-                      computeCapability: {type: string, description: Such as 9.0.}
-                      migInstances: {type: integer, description: "The MIG instances on each, if MIG is on."}
-                gpusTested:
-                  description: How many GPUs the verdict rests on. In Request mode, those that the pod was given.
-                  type: integer
-                gpusTotal:
-                  description: How many GPUs the node has.
-                  type: integer
-                lastFailure:
-                  description: The latest failure. It stays after the node has recovered.
+  - name: v1alpha1
+    served: true
+    storage: true
+    additionalPrinterColumns:
+    - name: Verdict
+      type: string
+      jsonPath: .status.verdict
+    - name: Reason
+      type: string
+      jsonPath: .status.reason
+    - name: Driver
+      type: string
+      jsonPath: .status.driverVersion
+    - name: CUDA
+      type: string
+      jsonPath: .status.cudaVersion
+    - name: Measured
+      type: date
+      jsonPath: .status.measuredAt
+    - name: Tested
+      type: integer
+      priority: 1
+      jsonPath: .status.gpusTested
+    - name: GPUs
+      type: integer
+      priority: 1
+      jsonPath: .status.gpusTotal
+    - name: Validation
+      type: string
+      priority: 1
+      jsonPath: .status.validation
+    - name: Finding
+      type: string
+      priority: 1
+      jsonPath: .status.findings[0].message
+    schema:
+      openAPIV3Schema:
+        description: Whether CUDA works on the node of the same name, and if not, why and what fixes it. The operator
+          writes it. Deleting it makes the operator forget the node's history and validate it again.
+        type: object
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          status:
+            description: The latest result.
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+            x-kubernetes-validations:
+            - rule: has(self.reason) == (has(self.verdict) && self.verdict != 'Passed')
+              message: reason is set exactly when the verdict is Failed or Unknown
+              fieldPath: .reason
+            properties:
+              validation:
+                description: The GpuValidation that owns the node.
+                type: string
+              verdict:
+                description: 'Passed: a kernel ran on each GPU that gpusTested counts, on this boot and driver.
+                  Failed: the node is at fault. Unknown: gpuvet could not tell. Absent while the first run is under
+                  way.'
+                type: string
+                maxLength: 63
+              reason:
+                description: The first finding's reason. Absent on a pass.
+                type: string
+                maxLength: 63
+              findings:
+                description: What was found, root cause first. A pass can have warnings.
+                type: array
+                items:
+                  type: object
+                  required:
+                  - check
+                  - reason
+                  - severity
+                  - message
+                  - fix
+                  x-kubernetes-preserve-unknown-fields: true
+                  properties:
+                    check:
+                      description: 'Which check found it: driver, libcuda, vectoradd, cupy, requirements, pod or
+                        cluster; for a workload also program, run or log.'
+                      type: string
+                    reason:
+                      description: A stable name for the cause.
+                      type: string
+                    severity:
+                      description: error, warning or info. Only an error fails the node.
+                      type: string
+                    message:
+                      description: What is wrong.
+                      type: string
+                    fix:
+                      description: What to do about it.
+                      type: string
+                    evidence:
+                      description: The versions, paths and GPUs behind the finding.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    blame:
+                      description: 'Whose fault it is: node, image, podSpec, program or unknown. Absent from the
+                        first release''s reports.'
+                      type: string
+                x-kubernetes-list-type: atomic
+              driverVersion:
+                description: The version of the loaded kernel driver.
+                type: string
+              cudaVersion:
+                description: The newest CUDA that the host's driver supports.
+                type: string
+              gpus:
+                description: The node's GPUs, by model.
+                type: array
+                items:
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
                   properties:
-                    at: {type: string, format: date-time, description: When it was last seen.}
-                    reason: {type: string, description: Its leading reason.}
-                    message: {type: string, description: Its leading finding.}
-                    gpuUuids: {type: array, items: {type: string}, description: "The GPUs at fault, if it lay with some."}
-                    driverVersion: {type: string, description: The driver at the time.}
-                    bootId: {type: string, description: The boot at the time.}
-                    logTail: {type: string, description: "The end of the failing container's output, at most 2,000 characters."}
-                bootId:
-                  description: The node's boot ID when it was measured.
-                  type: string
-                measuredAt:
-                  description: When it was measured.
-                  type: string
-                  format: date-time
-                durationSeconds:
-                  description: From the pod's creation to its last check.
-                  type: integer
-                workloads:
-                  description: The result of each workload that has been tried on the node.
-                  type: array
-                  x-kubernetes-list-type: atomic
-                  items:
-                    type: object
-                    x-kubernetes-preserve-unknown-fields: true
-                    properties:
-                      name: {type: string, description: The workload.}
-                      image: {type: string, description: The image as it was listed.}
-                      imageDigest: {type: string, description: The image that the node ran.}
-                      verdict: {type: string, description: "Whether it runs on this node: Passed, Failed or Unknown."}
-                      reason: {type: string, description: The first finding's reason. Absent on a pass.}
-                      findings: *findings
-                      failedStep: {type: string, description: The first step that broke.}
-                      logTail: {type: string, description: "The end of the container's output, at most 2,000 characters."}
-                      driverVersion: {type: string, description: The driver on which it was tried.}
-                      measuredAt: {type: string, format: date-time, description: When it was tried.}
-                      state:
-                        description: What the operator remembers between runs. Not for other programs to read.
+                    name:
+                      description: The model.
+                      type: string
+                    count:
+                      description: How many there are.
+                      type: integer
+                    memoryMib:
+                      description: The memory of each.
+                      type: integer
+                    computeCapability:
+                      description: Such as 9.0.
+                      type: string
+                    migInstances:
+                      description: The MIG instances on each, if MIG is on.
+                      type: integer
+                x-kubernetes-list-type: atomic
+              bootId:
+                description: The node's boot ID when it was measured.
+                type: string
+              measuredAt:
+                description: When it was measured.
+                type: string
+                format: date-time
+              state:
+                description: What the operator remembers between runs. Not for other programs to read.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              gpusTested:
+                description: How many GPUs the verdict rests on. In Request mode, those that the pod was given.
+                type: integer
+              gpusTotal:
+                description: How many GPUs the node has.
+                type: integer
+              lastFailure:
+                description: The latest failure. It stays after the node has recovered.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+                properties:
+                  at:
+                    description: When it was last seen.
+                    type: string
+                    format: date-time
+                  reason:
+                    description: Its leading reason.
+                    type: string
+                  message:
+                    description: Its leading finding.
+                    type: string
+                  gpuUuids:
+                    description: The GPUs at fault, if it lay with some.
+                    type: array
+                    items:
+                      type: string
+                    x-kubernetes-list-type: atomic
+                  driverVersion:
+                    description: The driver at the time.
+                    type: string
+                  bootId:
+                    description: The boot at the time.
+                    type: string
+                  logTail:
+                    description: The end of the failing container's output, at most 2,000 characters.
+                    type: string
+              durationSeconds:
+                description: From the pod's creation to its last check.
+                type: integer
+              workloads:
+                description: The result of each workload that has been tried on the node.
+                type: array
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                  properties:
+                    name:
+                      description: The workload.
+                      type: string
+                    image:
+                      description: The image as it was listed.
+                      type: string
+                    verdict:
+                      description: 'Whether it runs on this node: Passed, Failed or Unknown.'
+                      type: string
+                    measuredAt:
+                      description: When it was tried.
+                      type: string
+                      format: date-time
+                    state:
+                      description: What the operator remembers between runs. Not for other programs to read.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    reason:
+                      description: The first finding's reason. Absent on a pass.
+                      type: string
+                    findings:
+                      description: What was found, root cause first. A pass can have warnings.
+                      type: array
+                      items:
                         type: object
+                        required:
+                        - check
+                        - reason
+                        - severity
+                        - message
+                        - fix
                         x-kubernetes-preserve-unknown-fields: true
-                facts:
-                  description: All that was measured, as in the output of `gpuvet check -o json`.
-                  type: object
-                  x-kubernetes-preserve-unknown-fields: true
-                state:
-                  description: What the operator remembers between runs. Not for other programs to read.
-                  type: object
-                  x-kubernetes-preserve-unknown-fields: true
+                        properties:
+                          check:
+                            description: 'Which check found it: driver, libcuda, vectoradd, cupy, requirements,
+                              pod or cluster; for a workload also program, run or log.'
+                            type: string
+                          reason:
+                            description: A stable name for the cause.
+                            type: string
+                          severity:
+                            description: error, warning or info. Only an error fails the node.
+                            type: string
+                          message:
+                            description: What is wrong.
+                            type: string
+                          fix:
+                            description: What to do about it.
+                            type: string
+                          evidence:
+                            description: The versions, paths and GPUs behind the finding.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          blame:
+                            description: 'Whose fault it is: node, image, podSpec, program or unknown. Absent from
+                              the first release''s reports.'
+                            type: string
+                      x-kubernetes-list-type: atomic
+                    imageDigest:
+                      description: The image that the node ran.
+                      type: string
+                    driverVersion:
+                      description: The driver on which it was tried.
+                      type: string
+                    failedStep:
+                      description: The first step that broke.
+                      type: string
+                    logTail:
+                      description: The end of the container's output, at most 2,000 characters.
+                      type: string
+                x-kubernetes-list-type: atomic
+              facts:
+                description: All that was measured, as in the output of `gpuvet check -o json`.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true

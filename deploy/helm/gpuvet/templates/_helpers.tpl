@@ -43,6 +43,26 @@ helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
 {{- if or .Values.gating.enabled $asked }}true{{ end -}}
 {{- end -}}
 
+{{/*
+Fails on a field that the CRD lacks, which Helm would let the API server drop in silence.
+Takes schema, value and path.
+*/}}
+{{- define "gpuvet.checkFieldNames" -}}
+{{- if and .schema.properties (kindIs "map" .value) -}}
+  {{- range $name, $value := .value -}}
+    {{- $path := printf "%s.%s" $.path $name -}}
+    {{- if not (hasKey $.schema.properties $name) -}}
+      {{- fail (printf "%s is not a field. The fields there are: %s" $path (keys $.schema.properties | sortAlpha | join ", ")) -}}
+    {{- end -}}
+    {{- include "gpuvet.checkFieldNames" (dict "schema" (get $.schema.properties $name) "value" $value "path" $path) -}}
+  {{- end -}}
+{{- else if and .schema.items (kindIs "slice" .value) -}}
+  {{- range $index, $item := .value -}}
+    {{- include "gpuvet.checkFieldNames" (dict "schema" $.schema.items "value" $item "path" (printf "%s[%d]" $.path $index)) -}}
+  {{- end -}}
+{{- end -}}
+{{- end -}}
+
 {{/* What the operator's pod and the uninstall hook's have in common. */}}
 {{- define "gpuvet.podSettings" -}}
 enableServiceLinks: false

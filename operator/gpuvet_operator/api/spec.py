@@ -1,0 +1,207 @@
+"""A GpuValidation's spec: each field's type, default, limits and description."""
+
+from collections.abc import Iterable
+from datetime import timedelta
+from typing import Annotated, Literal
+
+from gpuvet.model.requirements import DRIVER_PATTERN, TWO_PART_PATTERN
+from gpuvet_operator.api.node import Taint
+from gpuvet_operator.api.schema import (
+    Concurrency,
+    Duration,
+    Int64,
+    Model,
+    ObjectName,
+    PassedOn,
+    Rule,
+    Schema,
+    ShortText,
+    UnixId,
+)
+from gpuvet_operator.api.workload import Pulls, Workload
+
+_DEFAULT_RUNTIME_CLASS = "nvidia"
+_LABEL_NAME = "[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?"
+
+GpuCount = Annotated[int, Schema(minimum=1, maximum=1024)]
+TwoPartVersion = Annotated[str, Schema(maxLength=5, pattern=f"^{TWO_PART_PATTERN}$")]
+DriverVersion = Annotated[str, Schema(maxLength=14, pattern=f"^{DRIVER_PATTERN}$")]
+ModuleName = Annotated[ShortText, Schema(pattern="^[A-Za-z0-9_][A-Za-z0-9_-]*$")]
+ResourceName = Annotated[str, Schema(maxLength=74, pattern=rf"^nvidia\.com/{_LABEL_NAME}$")]
+RuntimeClassName = Annotated[ObjectName, Schema(pattern="^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)?$")]
+Budget = Annotated[
+    int | str,
+    Rule(
+        "type(self) == int ? self >= 1 : self.matches('^([1-9][0-9]?|100)%$')",
+        'budget must be a number from 1, or a share from "1%" to "100%"',
+    ),
+]
+NodeSelector = Annotated[
+    dict[str, Annotated[ShortText, Schema(pattern=f"^({_LABEL_NAME})?$")]],
+    Schema(maxProperties=32),
+    Rule(
+        f"self.all(key, key.matches('^([a-z0-9][-a-z0-9.]*/)?{_LABEL_NAME}$'))",
+        "each key of nodeSelector must be a label name, such as example.com/pool",
+    ),
+    Rule(
+        "self.all(key, !key.startsWith('gpuvet.dev/') && !key.startsWith('workload.gpuvet.dev/'))",
+        "nodeSelector must not use gpuvet.dev labels, since a node loses them when it is not selected",
+    ),
+]
+
+
+class Toleration(Model):
+    key: Annotated[str, Schema(maxLength=317)] = ""
+    """The taint's key. Empty, with Exists, matches every taint."""
+    operator: Annotated[str, Schema(enum=["Equal", "Exists"])] = "Equal"
+    """Equal compares values; Exists matches any value."""
+    value: ShortText = ""
+    """The taint's value."""
+    effect: Annotated[str, Schema(enum=["", "NoSchedule", "PreferNoSchedule", "NoExecute"])] = ""
+    """The taint's effect. Empty matches every effect."""
+    toleration_seconds: Int64 | None = None
+    """Accepted so that a pod's tolerations can be pasted here. It has no effect."""
+
+    def tolerates(self, taint: Taint) -> bool:
+        matches = self.key in ("", taint.key) and self.effect in ("", taint.effect)
+        return matches and (self.operator == "Exists" or self.value == taint.value)
+
+
+CheckedToleration = Annotated[
+    Toleration,
+    Rule(
+        "!has(self.operator) || self.operator != 'Exists' || !has(self.value) || self.value == ''",
+        "value must be empty when operator is Exists",
+        field="value",
+    ),
+    Rule(
+        "(has(self.key) && self.key != '') || (has(self.operator) && self.operator == 'Exists')",
+        "operator must be Exists when key is empty",
+        field="operator",
+    ),
+]
+
+
+class GpuAccess(Model):
+    mode: Literal["Runtime", "Request"] = "Runtime"
+    """Runtime asks NVIDIA's container runtime or CDI for every GPU, and takes none from workloads. Request
+    asks the scheduler for GPUs, as GKE and hardened clusters need. It never preempts, and tests only the GPUs
+    that it is given."""
+    resource_name: ResourceName = "nvidia.com/gpu"
+    """In Request mode, the resource to request."""
+    count: GpuCount = 1
+    """In Request mode, how many to request, or all if the node has fewer."""
+    runtime_class_name: RuntimeClassName | None = None
+    """The RuntimeClass of validator pods. Left out, it is "nvidia" if the cluster has that class, and
+    otherwise none. An empty string means none."""
+    supplemental_groups: Annotated[tuple[UnixId, ...], Schema(maxItems=16, unique=True)] = ()
+    """Group IDs for validator pods, where /dev/nvidia* is open only to a group."""
+
+    @property
+    def requests(self) -> bool:
+        return self.mode == "Request"
+
+
+class Requirements(PassedOn, total=False):
+    cudaVersion: TwoPartVersion
+    """Programs built with this CUDA version must run. Quote it, as in "12.4"."""
+    cudaCompatibility: Annotated[str, Schema(enum=["Native", "MinorVersion", "Forward"])]
+    """The loosest way of running cudaVersion that will do. Left out, it is Forward, which passes with a
+    warning where workloads must bring a compat library."""
+    minDriverVersion: DriverVersion
+    """The oldest driver, such as "550" or "550.54.15"."""
+    maxDriverVersion: DriverVersion
+    """The newest driver. "570" admits every 570 release."""
+    minGpuCount: GpuCount
+    """The fewest physical GPUs."""
+    minComputeCapability: TwoPartVersion
+    """The lowest compute capability of any GPU, such as "8.0"."""
+    kernelModules: Annotated[list[ModuleName], Schema(maxItems=16, unique=True)]
+    """Modules that must be loaded, such as nvidia_peermem, nvidia_fs or gdrdrv for GPUDirect."""
+
+
+CheckedRequirements = Annotated[
+    Requirements,
+    Rule(
+        "!has(self.cudaCompatibility) || has(self.cudaVersion)",
+        "cudaCompatibility needs cudaVersion",
+        field="cudaCompatibility",
+    ),
+    # Each version becomes one number. Missing parts count as 0 in the lowest, and 9999 in the highest.
+    Rule(
+        "!has(self.minDriverVersion) || !has(self.maxDriverVersion) || "
+        "[(self.minDriverVersion + '.0.0').split('.', 4)].all(a, "
+        "[(self.maxDriverVersion + '.9999.9999').split('.', 4)].all(b, "
+        "int(a[0]) * 100000000 + int(a[1]) * 10000 + int(a[2]) <= "
+        "int(b[0]) * 100000000 + int(b[1]) * 10000 + int(b[2])))",
+        "minDriverVersion must not be above maxDriverVersion",
+        field="minDriverVersion",
+    ),
+]
+
+
+class Tainting(Model):
+    enabled: bool = False
+    """Taint a node gpuvet.dev/failed:NoSchedule once two runs have failed. Unknown never adds the taint or
+    lifts it; a pass lifts it, and so does turning this off."""
+    dry_run: bool = False
+    """Add no taint, and list in status.taints the nodes that would get one."""
+    on_failure: bool = True
+    """Set it to false to use only the start-up taint, gpuvet.dev/unvalidated."""
+    budget: Budget = "10%"
+    """The most nodes that may be tainted: a number, or a share of this GpuValidation's nodes, rounded down
+    but at least one."""
+    startup_deadline: Annotated[Duration | None, Schema(between=("10s", "720h"))] = None
+    """Lift the start-up taint from a node that has had no verdict for this long. Left out, only a pass lifts
+    it. A node that has failed is never let through."""
+
+    def most_tainted(self, nodes: int) -> int:
+        if isinstance(self.budget, int):
+            return self.budget
+        return max(1, nodes * int(self.budget.removesuffix("%")) // 100)
+
+
+class Spec(Model):
+    node_selector: NodeSelector = {}
+    """Labels that a GPU node must have. Nodes with no sign of an NVIDIA GPU are never selected. If several
+    GpuValidations select a node, the oldest owns it."""
+    tolerations: Annotated[tuple[CheckedToleration, ...] | None, Schema(maxItems=64)] = None
+    """Left out, nodes are selected whatever their taints. If set, a node with a NoSchedule or NoExecute taint
+    that is not tolerated is left alone. Taints under node.kubernetes.io/ are always tolerated."""
+    interval: Annotated[Duration, Schema(between=("1m", "720h"), stored_default=True)] = timedelta(hours=1)
+    """How long after a pass the node is validated again. Runs come up to a tenth early, to spread them out.
+    A node that did not pass is retried sooner."""
+    timeout: Annotated[Duration, Schema(between=("10s", "1h"), stored_default=True)] = timedelta(minutes=5)
+    """How long one node's run may take, its image pull included. Below 30s, a hung driver call never fails
+    the node, since it may only be slow."""
+    max_concurrent: Annotated[Concurrency, Schema(stored_default=True)] = 20
+    """How many nodes are validated at once."""
+    suspend: Annotated[bool, Schema(stored_default=True)] = False
+    """Start no new run. Runs under way finish, and verdicts stay."""
+    gpu_access: GpuAccess = GpuAccess()
+    """How validator pods reach the GPUs."""
+    requirements: CheckedRequirements = {}
+    """What each node must offer beyond working. A node that lacks any of it fails."""
+    include_busy_gpus: bool = False
+    """Run the kernel on GPUs that workloads are using too. It takes a few hundred MiB on each for a moment,
+    which can make a workload run out of memory."""
+    startup_grace: Annotated[Duration, Schema(between=("0s", "24h"))] = timedelta(minutes=15)
+    """How long a node that has joined or rebooted may take to set up its driver. Until then, or its first
+    pass, the faults of a half-installed driver give Unknown."""
+    taint: Tainting = Tainting()
+    """Keeps pods off nodes where CUDA fails. The chart must grant it, with gating.enabled."""
+    workloads: Annotated[tuple[Workload, ...], Schema(maxItems=16, key="name")] = ()
+    """Images to try on each node that has passed. A result goes to the node's label workload.gpuvet.dev/NAME,
+    and never fails or taints the node. A listed image is trusted with the node's GPUs. Secrets, config maps
+    and claims are those of gpuvet's namespace."""
+    workload_pulls: Pulls = Pulls()
+    """Limits on pulling the workloads' images."""
+    revalidate: ShortText | None = None
+    """A new value asks for a run on every node, as the annotation does. This also moves the generation, so a
+    `kubectl wait` that follows cannot pass on older results."""
+
+    def runtime_class(self, existing: Iterable[str]) -> str | None:
+        chosen = self.gpu_access.runtime_class_name
+        if chosen is None:
+            return _DEFAULT_RUNTIME_CLASS if _DEFAULT_RUNTIME_CLASS in existing else None
+        return chosen or None

@@ -1,0 +1,536 @@
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: gpuvalidations.gpuvet.dev
+spec:
+  group: gpuvet.dev
+  scope: Cluster
+  names:
+    kind: GpuValidation
+    listKind: GpuValidationList
+    plural: gpuvalidations
+    singular: gpuvalidation
+    shortNames: [gv]
+    categories: [gpuvet]
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - {name: Ready, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].status'}
+        - {name: Nodes, type: integer, jsonPath: .status.nodes.total}
+        - {name: Passed, type: integer, jsonPath: .status.nodes.passed}
+        - {name: Failed, type: integer, jsonPath: .status.nodes.failed}
+        - {name: Unknown, type: integer, jsonPath: .status.nodes.unknown}
+        - {name: Busy, type: integer, priority: 1, jsonPath: .status.nodes.busy}
+        - {name: Pending, type: integer, jsonPath: .status.nodes.pending}
+        - {name: Mislabelled, type: integer, jsonPath: .status.nodes.mislabelled}
+        - {name: Reason, type: string, jsonPath: .status.reason}
+        - {name: Tainted, type: integer, priority: 1, jsonPath: .status.taints.tainted}
+        - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+      schema:
+        openAPIV3Schema:
+          description: >-
+            Asks gpuvet whether CUDA works on a set of NVIDIA GPU nodes, and sums up the answer. Each node's
+            details are in the GpuNodeReport of the same name. A new value of the annotation
+            gpuvet.dev/revalidate, here or on a node, asks for a run.
+          type: object
+          properties:
+            apiVersion: {type: string}
+            kind: {type: string}
+            metadata: {type: object}
+            spec:
+              description: Which nodes to validate, and how. An empty spec validates every NVIDIA GPU node.
+              type: object
+              default: {}
+              properties:
+                nodeSelector:
+                  description: >-
+                    Labels that a GPU node must have. Nodes with no sign of an NVIDIA GPU are never selected.
+                    If several GpuValidations select a node, the oldest owns it.
+                  type: object
+                  maxProperties: 32
+                  additionalProperties:
+                    type: string
+                    maxLength: 63
+                    pattern: '^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$'
+                  x-kubernetes-validations:
+                    - rule: "self.all(key, key.matches('^([a-z0-9][-a-z0-9.]*/)?[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$'))"
+                      message: each key of nodeSelector must be a label name, such as example.com/pool
+                    - rule: "self.all(key, !key.startsWith('gpuvet.dev/') && !key.startsWith('workload.gpuvet.dev/'))"
+                      message: nodeSelector must not use gpuvet.dev labels, since a node loses them when it is not selected
+                tolerations:
+                  description: >-
+                    Left out, nodes are selected whatever their taints. If set, a node with a NoSchedule or
+                    NoExecute taint that is not tolerated is left alone. Taints under node.kubernetes.io/ are
+                    always tolerated.
+                  type: array
+                  maxItems: 64
+                  x-kubernetes-list-type: atomic
+                  items:
+                    type: object
+                    x-kubernetes-validations:
+                      - rule: "!has(self.operator) || self.operator != 'Exists' || !has(self.value) || self.value == ''"
+                        fieldPath: .value
+                        message: value must be empty when operator is Exists
+                      - rule: "(has(self.key) && self.key != '') || (has(self.operator) && self.operator == 'Exists')"
+                        fieldPath: .operator
+                        message: operator must be Exists when key is empty
+                    properties:
+                      key:
+                        description: The taint's key. Empty, with Exists, matches every taint.
+                        type: string
+                        maxLength: 317
+                      operator:
+                        description: Equal (the default) compares values; Exists matches any value.
+                        type: string
+                        enum: [Equal, Exists]
+                      value:
+                        description: The taint's value.
+                        type: string
+                        maxLength: 63
+                      effect:
+                        description: The taint's effect. Empty matches every effect.
+                        type: string
+                        enum: ["", NoSchedule, PreferNoSchedule, NoExecute]
+                      tolerationSeconds:
+                        description: Accepted so that a pod's tolerations can be pasted here. It has no effect.
+                        type: integer
+                        format: int64
+                interval:
+                  description: >-
+                    How long after a pass the node is validated again, from 1m to 720h. Runs come up to
+                    a tenth early, to spread them out. A node that did not pass is retried sooner.
+                  type: string
+                  default: 1h
+                  maxLength: 24
+                  pattern: '^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,7}s)?$'
+                  x-kubernetes-validations:
+                    - rule: "duration(self) >= duration('1m') && duration(self) <= duration('720h')"
+                      message: interval must be from 1m to 720h
+                timeout:
+                  description: >-
+                    How long one node's run may take, its image pull included, from 10s to 1h. Below 30s,
+                    a hung driver call never fails the node, since it may only be slow.
+                  type: string
+                  default: 5m
+                  maxLength: 24
+                  pattern: '^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,7}s)?$'
+                  x-kubernetes-validations:
+                    - rule: "duration(self) >= duration('10s') && duration(self) <= duration('1h')"
+                      message: timeout must be from 10s to 1h
+                maxConcurrent:
+                  description: How many nodes are validated at once.
+                  type: integer
+                  default: 20
+                  minimum: 1
+                  maximum: 1000
+                suspend:
+                  description: Start no new run. Runs under way finish, and verdicts stay.
+                  type: boolean
+                  default: false
+                gpuAccess:
+                  description: How validator pods reach the GPUs.
+                  type: object
+                  properties:
+                    mode:
+                      description: >-
+                        Runtime (the default) asks NVIDIA's container runtime or CDI for every GPU, and takes none
+                        from workloads. Request asks the scheduler for GPUs, as GKE and hardened clusters need. It
+                        never preempts, and tests only the GPUs that it is given.
+                      type: string
+                      enum: [Runtime, Request]
+                    resourceName:
+                      description: In Request mode, the resource to request. The default is nvidia.com/gpu.
+                      type: string
+                      maxLength: 74
+                      pattern: '^nvidia\.com/[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$'
+                    count:
+                      description: In Request mode, how many to request (1 by default), or all if the node has fewer.
+                      type: integer
+                      minimum: 1
+                      maximum: 1024
+                    runtimeClassName:
+                      description: >-
+                        The RuntimeClass of validator pods. Left out, it is "nvidia" if the cluster has that
+                        class, and otherwise none. An empty string means none.
+                      type: string
+                      maxLength: 253
+                      pattern: '^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)?$'
+                    supplementalGroups:
+                      description: Group IDs for validator pods, where /dev/nvidia* is open only to a group.
+                      type: array
+                      maxItems: 16
+                      x-kubernetes-list-type: set
+                      items: {type: integer, format: int64, minimum: 0, maximum: 2147483647}
+                requirements:
+                  description: What each node must offer beyond working. A node that lacks any of it fails.
+                  type: object
+                  x-kubernetes-validations:
+                    - rule: "!has(self.cudaCompatibility) || has(self.cudaVersion)"
+                      fieldPath: .cudaCompatibility
+                      message: cudaCompatibility needs cudaVersion
+                    # Each version becomes one number. Missing parts count as 0 in the lowest, 9999 in the highest.
+                    - rule: >-
+                        !has(self.minDriverVersion) || !has(self.maxDriverVersion) ||
+                        [(self.minDriverVersion + '.0.0').split('.', 4)].all(a,
+                        [(self.maxDriverVersion + '.9999.9999').split('.', 4)].all(b,
+                        int(a[0]) * 100000000 + int(a[1]) * 10000 + int(a[2]) <=
+                        int(b[0]) * 100000000 + int(b[1]) * 10000 + int(b[2])))
+                      fieldPath: .minDriverVersion
+                      message: minDriverVersion must not be above maxDriverVersion
+                  properties:
+                    cudaVersion:
+                      description: Programs built with this CUDA version must run. Quote it, as in "12.4".
+                      type: string
+                      maxLength: 5
+                      pattern: '^[0-9]{1,2}\.[0-9]{1,2}$'
+                    cudaCompatibility:
+                      description: >-
+                        The loosest way of running cudaVersion that will do. Left out, it is Forward, which
+                        passes with a warning where workloads must bring a compat library.
+                      type: string
+                      enum: [Native, MinorVersion, Forward]
+                    minDriverVersion:
+                      description: The oldest driver, such as "550" or "550.54.15".
+                      type: string
+                      maxLength: 14
+                      pattern: '^[0-9]{3,4}(\.[0-9]{1,4}){0,2}$'
+                    maxDriverVersion:
+                      description: The newest driver. "570" admits every 570 release.
+                      type: string
+                      maxLength: 14
+                      pattern: '^[0-9]{3,4}(\.[0-9]{1,4}){0,2}$'
+                    minGpuCount:
+                      description: The fewest physical GPUs.
+                      type: integer
+                      minimum: 1
+                      maximum: 1024
+                    minComputeCapability:
+                      description: The lowest compute capability of any GPU, such as "8.0".
+                      type: string
+                      maxLength: 5
+                      pattern: '^[0-9]{1,2}\.[0-9]{1,2}$'
+                    kernelModules:
+                      description: Modules that must be loaded, such as nvidia_peermem, nvidia_fs or gdrdrv for GPUDirect.
+                      type: array
+                      maxItems: 16
+                      x-kubernetes-list-type: set
+                      items: {type: string, maxLength: 63, pattern: '^[A-Za-z0-9_][A-Za-z0-9_-]*$'}
+                includeBusyGpus:
+                  description: >-
+                    Run the kernel on GPUs that workloads are using too. It takes a few hundred MiB on each for a
+                    moment, which can make a workload run out of memory.
+                  type: boolean
+                startupGrace:
+                  description: >-
+                    How long a node that has joined or rebooted may take to set up its driver, 15m by default.
+                    Until then, or its first pass, the faults of a half-installed driver give Unknown.
+                  type: string
+                  maxLength: 24
+                  pattern: '^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,7}s)?$'
+                  x-kubernetes-validations:
+                    - rule: "duration(self) >= duration('0s') && duration(self) <= duration('24h')"
+                      message: startupGrace must be from 0s to 24h
+                taint:
+                  description: Keeps pods off nodes where CUDA fails. The chart must grant it, with gating.enabled.
+                  type: object
+                  properties:
+                    enabled:
+                      description: >-
+                        Taint a node gpuvet.dev/failed:NoSchedule once two runs have failed. Unknown never adds the
+                        taint or lifts it; a pass lifts it, and so does turning this off.
+                      type: boolean
+                    dryRun:
+                      description: Add no taint, and list in status.taints the nodes that would get one.
+                      type: boolean
+                    onFailure:
+                      description: Set it to false to use only the start-up taint, gpuvet.dev/unvalidated.
+                      type: boolean
+                    budget:
+                      description: >-
+                        The most nodes that may be tainted: a number, or a share of this GpuValidation's nodes,
+                        rounded down but at least one. The default is "10%".
+                      x-kubernetes-int-or-string: true
+                      x-kubernetes-validations:
+                        - rule: "type(self) == int ? self >= 1 : self.matches('^([1-9][0-9]?|100)%$')"
+                          message: budget must be a number from 1, or a share from "1%" to "100%"
+                    startupDeadline:
+                      description: >-
+                        Lift the start-up taint from a node that has had no verdict for this long. Left out, only
+                        a pass lifts it. A node that has failed is never let through.
+                      type: string
+                      maxLength: 24
+                      pattern: '^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,7}s)?$'
+                      x-kubernetes-validations:
+                        - rule: "duration(self) >= duration('10s') && duration(self) <= duration('720h')"
+                          message: startupDeadline must be from 10s to 720h
+                workloads:
+                  description: >-
+                    Images to try on each node that has passed. A result goes to the node's label
+                    workload.gpuvet.dev/NAME, and never fails or taints the node. A listed image is trusted with
+                    the node's GPUs. Secrets, config maps and claims are those of gpuvet's namespace.
+                  type: array
+                  maxItems: 16
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys: [name]
+                  items:
+                    type: object
+                    required: [name, image]
+                    properties:
+                      name:
+                        description: Names its label, metrics and results.
+                        type: string
+                        maxLength: 63
+                        pattern: '^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$'
+                      image:
+                        description: It needs glibc, but no shell and no Python. Its ENTRYPOINT is not run.
+                        type: string
+                        maxLength: 512
+                        pattern: '^\S+$'
+                      imagePullPolicy:
+                        description: As for a container, and with the same default.
+                        type: string
+                        enum: [Always, IfNotPresent, Never]
+                      imagePullSecrets:
+                        description: In addition to the chart's.
+                        type: array
+                        maxItems: 8
+                        x-kubernetes-list-type: atomic
+                        items:
+                          type: object
+                          required: [name]
+                          properties:
+                            name: {type: string, minLength: 1, maxLength: 253, description: The Secret.}
+                      nodeSelector:
+                        description: Labels that a node must have for the image to be tried on it.
+                        type: object
+                        maxProperties: 32
+                        additionalProperties: {type: string, maxLength: 63}
+                      runAsUser:
+                        description: The user and group ID, 65532 by default. The namespace's Pod Security level may forbid 0.
+                        type: integer
+                        format: int64
+                        minimum: 0
+                        maximum: 2147483647
+                      memoryLimit:
+                        description: Such as 32Gi. The default is the chart's limit for validator pods.
+                        x-kubernetes-int-or-string: true
+                        pattern: '^[0-9]+(\.[0-9]+)?([KMGT]i|[kMGT])?$'
+                      env:
+                        description: Added to the image's own environment.
+                        type: array
+                        maxItems: 64
+                        x-kubernetes-list-type: map
+                        x-kubernetes-list-map-keys: [name]
+                        items:
+                          type: object
+                          required: [name]
+                          x-kubernetes-validations:
+                            - rule: "self.name != 'NVIDIA_VISIBLE_DEVICES'"
+                              message: NVIDIA_VISIBLE_DEVICES follows from spec.gpuAccess
+                            - rule: "!(has(self.value) && has(self.valueFrom))"
+                              message: give value or valueFrom, not both
+                          properties:
+                            name: {type: string, maxLength: 253, pattern: '^[A-Za-z_][-A-Za-z0-9_.]*$', description: The variable.}
+                            value: {type: string, maxLength: 4096, description: Its value.}
+                            valueFrom:
+                              description: One source of its value.
+                              type: object
+                              minProperties: 1
+                              maxProperties: 1
+                              properties:
+                                secretKeyRef:
+                                  description: A key of a Secret. Its value is kept out of reports.
+                                  type: object
+                                  required: [name, key]
+                                  properties:
+                                    name: {type: string, maxLength: 253, description: The Secret.}
+                                    key: {type: string, maxLength: 253, description: The key.}
+                                configMapKeyRef:
+                                  description: A key of a config map.
+                                  type: object
+                                  required: [name, key]
+                                  properties:
+                                    name: {type: string, maxLength: 253, description: The config map.}
+                                    key: {type: string, maxLength: 253, description: The key.}
+                      volumes:
+                        description: Claims, config maps and Secrets to mount.
+                        type: array
+                        maxItems: 16
+                        x-kubernetes-list-type: map
+                        x-kubernetes-list-map-keys: [mountPath]
+                        items:
+                          type: object
+                          required: [mountPath]
+                          x-kubernetes-validations:
+                            - rule: "[has(self.persistentVolumeClaim), has(self.configMap), has(self.secret)].exists_one(given, given)"
+                              message: give one of persistentVolumeClaim, configMap and secret
+                            - rule: "self.mountPath != '/' && !self.mountPath.startsWith('/.gpuvet')"
+                              message: mountPath must not be / or under /.gpuvet, where the probe is
+                          properties:
+                            mountPath: {type: string, maxLength: 512, pattern: '^/', description: Where it is mounted.}
+                            subPath: {type: string, maxLength: 512, description: The part of it to mount.}
+                            readOnly: {type: boolean, description: True by default.}
+                            persistentVolumeClaim:
+                              description: A claim that every selected node can mount.
+                              type: object
+                              required: [claimName]
+                              properties:
+                                claimName: {type: string, maxLength: 253, description: The claim.}
+                            configMap:
+                              description: A config map.
+                              type: object
+                              required: [name]
+                              properties:
+                                name: {type: string, maxLength: 253, description: The config map.}
+                            secret:
+                              description: A Secret.
+                              type: object
+                              required: [secretName]
+                              properties:
+                                secretName: {type: string, maxLength: 253, description: The Secret.}
+                      inspect:
+                        description: Programs and folders in the image, to judge as `gpuvet inspect` does.
+                        type: array
+                        maxItems: 32
+                        x-kubernetes-list-type: atomic
+                        items: {type: string, maxLength: 512, pattern: '^/'}
+                      steps:
+                        description: Commands to run in order, once the checks have passed. The first that fails is diagnosed.
+                        type: array
+                        maxItems: 16
+                        x-kubernetes-list-type: map
+                        x-kubernetes-list-map-keys: [name]
+                        items:
+                          type: object
+                          required: [name, command]
+                          properties:
+                            name: {type: string, maxLength: 63, pattern: '^[A-Za-z0-9]([-A-Za-z0-9_. ]*[A-Za-z0-9])?$', description: Names it in the report.}
+                            command:
+                              description: The program and its arguments. No shell is added, and nothing is expanded.
+                              type: array
+                              minItems: 1
+                              maxItems: 64
+                              x-kubernetes-list-type: atomic
+                              items: {type: string, maxLength: 4096}
+                            timeout:
+                              description: From 1s to 6h; 5m by default.
+                              type: string
+                              maxLength: 24
+                              pattern: '^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,7}s)?$'
+                              x-kubernetes-validations:
+                                - rule: "duration(self) >= duration('1s') && duration(self) <= duration('6h')"
+                                  message: timeout must be from 1s to 6h
+                workloadPulls:
+                  description: Limits on pulling the workloads' images.
+                  type: object
+                  properties:
+                    timeout:
+                      description: For one image on one node, from 10s to 6h; 30m by default.
+                      type: string
+                      maxLength: 24
+                      pattern: '^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,7}s)?$'
+                      x-kubernetes-validations:
+                        - rule: "duration(self) >= duration('10s') && duration(self) <= duration('6h')"
+                          message: timeout must be from 10s to 6h
+                    maxConcurrent:
+                      description: How many nodes pull at once; 10 by default.
+                      type: integer
+                      minimum: 1
+                      maximum: 1000
+                revalidate:
+                  description: >-
+                    A new value asks for a run on every node, as the annotation does. This also moves the
+                    generation, so a `kubectl wait` that follows cannot pass on older results.
+                  type: string
+                  maxLength: 63
+            status:
+              description: The verdicts of the nodes that this GpuValidation owns.
+              type: object
+              properties:
+                observedGeneration:
+                  description: The generation of the spec that this status describes.
+                  type: integer
+                  format: int64
+                conditions:
+                  description: >-
+                    Ready is True when there are nodes and all have passed, False when one failed or there are
+                    none, and otherwise Unknown. Overlap is True when an older GpuValidation owns some of the
+                    selected nodes. Gating, where taints are in use, is True while every confirmed failure gets one.
+                  type: array
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys: [type]
+                  items:
+                    type: object
+                    required: [type, status]
+                    properties:
+                      type: {type: string, description: "Ready, Overlap, Gating or WorkloadsReady."}
+                      status: {type: string, enum: ["True", "False", Unknown], description: Whether it holds.}
+                      reason: {type: string, description: "Why, in one word."}
+                      message: {type: string, description: "Why, for people."}
+                      observedGeneration: {type: integer, format: int64, description: The generation it describes.}
+                      lastTransitionTime: {type: string, format: date-time, description: When status last changed.}
+                nodes:
+                  description: Counts of nodes. passed, failed, unknown and pending add up to total.
+                  type: object
+                  properties:
+                    total: {type: integer, description: Nodes that this GpuValidation owns.}
+                    passed: {type: integer, description: Nodes on which CUDA works.}
+                    failed: {type: integer, description: Nodes on which CUDA does not work.}
+                    unknown: {type: integer, description: Nodes whose last run reached no verdict.}
+                    pending: {type: integer, description: "Nodes that await a first, requested or post-reboot run."}
+                    mislabelled: {type: integer, description: "Nodes with a wrong NVIDIA label, whatever their verdict."}
+                    busy: {type: integer, description: Those of the unknown nodes whose GPUs are only in use.}
+                workloads:
+                  description: Each workload's nodes, counted.
+                  type: array
+                  x-kubernetes-list-type: atomic
+                  items:
+                    type: object
+                    properties:
+                      name: {type: string, description: The workload.}
+                      total: {type: integer, description: The nodes that it selects. The other counts add up to it.}
+                      passed: {type: integer, description: Nodes on which it runs.}
+                      failed: {type: integer, description: Nodes on which it does not.}
+                      unknown: {type: integer, description: Nodes on which its last run reached no verdict.}
+                      pending: {type: integer, description: Nodes on which it awaits a run.}
+                      skipped: {type: integer, description: Nodes that have not passed themselves.}
+                      reason: {type: string, description: "The commonest reason where it failed, else where it is unknown."}
+                taints:
+                  description: Present where taints are in use.
+                  type: object
+                  properties:
+                    budget: {type: integer, description: The most nodes that may have gpuvet.dev/failed.}
+                    tainted: {type: integer, description: Nodes that have it.}
+                    overBudget: {type: integer, description: Confirmed failures for which the budget has no room.}
+                    gated: {type: integer, description: Nodes behind the start-up taint.}
+                    wouldTaint:
+                      description: In a dry run, up to 50 of the nodes that would be tainted.
+                      type: array
+                      x-kubernetes-list-type: atomic
+                      items: {type: string}
+                reason:
+                  description: The commonest reason among failed nodes, else unknown ones, else mislabelled ones.
+                  type: string
+                reasons:
+                  description: The number of nodes with each leading reason.
+                  type: object
+                  additionalProperties: {type: integer}
+                driverVersions:
+                  description: The number of nodes with each driver version, for the 50 commonest.
+                  type: object
+                  additionalProperties: {type: integer}
+                failingNodes:
+                  description: Up to 50 nodes that did not pass, failed ones first. Busy ones are left out.
+                  type: array
+                  x-kubernetes-list-type: atomic
+                  items:
+                    type: object
+                    properties:
+                      name: {type: string, description: "The node, and its GpuNodeReport."}
+                      verdict: {type: string, description: Failed or Unknown.}
+                      reason: {type: string, description: The leading reason.}
+                      message: {type: string, description: The start of the leading finding.}
