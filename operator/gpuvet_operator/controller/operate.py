@@ -9,6 +9,8 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import NoReturn
 
+from aiolimiter import AsyncLimiter
+
 from gpuvet import __version__
 from gpuvet_operator.api.config import Config
 from gpuvet_operator.controller.cluster import Cluster
@@ -22,7 +24,6 @@ from gpuvet_operator.controller.stall_detector import StallDetector
 from gpuvet_operator.controller.status import keep_statuses
 from gpuvet_operator.controller.watches import Tasks, watch_fleet, watch_pods
 from gpuvet_operator.kube.client import Api
-from gpuvet_operator.kube.throttle import Throttle
 
 logger = logging.getLogger("gpuvet_operator")
 
@@ -59,18 +60,15 @@ async def _lead(cluster: Cluster, api: Api, lease: Lease, resync: Resync, stalls
 
 
 async def operate(config: Config, host: str | None, port: int, writes_per_second: float) -> NoReturn:
-    cluster, api, stalls, throttle = (
-        Cluster(config),
-        await Api.connect(),
-        StallDetector(),
-        Throttle(writes_per_second),
-    )
+    cluster, api, stalls = Cluster(config), await Api.connect(), StallDetector()
+    # An event that touches the whole fleet must not flood the API server.
+    write_limit = AsyncLimiter(writes_per_second, time_period=1)
     # Under its pod's name, a restarted container has the Lease back at once.
     lease = Lease(api, config.namespace, os.getenv("POD_NAME") or f"{socket.gethostname()}-{os.getpid()}")
     resync = Resync(cluster, api, stalls)
 
     async def before_write() -> None:
-        await throttle.wait()
+        await write_limit.acquire()
         if not lease.held:
             raise LeaseLost("this replica no longer leads")
 

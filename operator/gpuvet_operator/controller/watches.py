@@ -5,10 +5,10 @@ from collections.abc import Collection, Iterable
 from typing import Any, cast
 
 import kopf
-from kopf._core.reactor.inventory import ResourceMemories, ResourceMemory
 
 from gpuvet_operator.api.names import Json
 from gpuvet_operator.controller.cluster import Cluster
+from gpuvet_operator.controller.kopf_memory import NoMemories
 from gpuvet_operator.controller.resync import Resync
 from gpuvet_operator.kube.client import PAGE_SIZE, Resource
 
@@ -41,14 +41,6 @@ class _NoDiffs(kopf.StatusDiffBaseStorage):
         return {}
 
 
-class _NoMemories(ResourceMemories):
-    """kopf would keep a kilobyte for each object, for good if its deletion fell into a gap of the watch."""
-
-    async def recall(self, raw_body: kopf.RawBody, **options: Any) -> ResourceMemory:
-        options["ephemeral"] = True
-        return await super().recall(raw_body, **options)
-
-
 async def _spawn(
     registry: kopf.OperatorRegistry, resources: Iterable[Resource], cluster: Cluster, resync: Resync
 ) -> Tasks:
@@ -70,7 +62,7 @@ async def _spawn(
     return await kopf.spawn_tasks(
         registry=registry,
         settings=settings,
-        memories=_NoMemories(),
+        memories=NoMemories(),
         standalone=True,
         namespaces=[cluster.config.namespace],
         identity=cast(Any, "gpuvet"),  # to make one up, kopf would block on a DNS lookup

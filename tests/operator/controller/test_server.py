@@ -1,0 +1,29 @@
+"""The liveness and readiness probes."""
+
+import asyncio
+
+from aiohttp.test_utils import TestClient, TestServer
+
+from gpuvet_operator.controller.server import application
+from gpuvet_operator.controller.stall_detector import STUCK_SECONDS, StallDetector
+
+
+def test_liveness_fails_while_some_work_is_stuck_and_names_it():
+    now = [0]
+    stalls = StallDetector(lambda: now[0])
+
+    async def main():
+        async with TestClient(TestServer(application([], lambda: False, stalls))) as client:
+
+            async def ask(path):
+                answer = await client.get(path)
+                return answer.status, await answer.text()
+
+            with stalls.during("node gpu-1"):
+                now[0] = STUCK_SECONDS
+                assert await ask("/healthz") == (200, "ok\n")
+                now[0] += 1
+                assert await ask("/healthz") == (500, "stuck on: node gpu-1\n")
+            assert [(await ask(path))[0] for path in ("/healthz", "/readyz", "/metrics")] == [200, 503, 503]
+
+    asyncio.run(main())
