@@ -22,8 +22,8 @@ from gpuvet_operator.api.record import LastRun, Record, State, WorkloadResult, W
 from gpuvet_operator.api.validation import Validation
 from gpuvet_operator.controller.metrics import FleetCollector
 from gpuvet_operator.controller.server import application
-from gpuvet_operator.controller.stall_detector import StallDetector
 from gpuvet_operator.fleet.ownership import fleets
+from gpuvet_operator.kube.stall_detector import StallDetector
 from gpuvet_operator.nodes.labels_and_conditions import labels
 from gpuvet_operator.pods.job import Job
 from gpuvet_operator.workloads.runs import request_for

@@ -17,8 +17,8 @@ from gpuvet_operator.api.node import Node
 from gpuvet_operator.api.pod import Pod
 from gpuvet_operator.api.record import Record
 from gpuvet_operator.api.validation import Validation, selecting
-from gpuvet_operator.nodes import actions as p
-from gpuvet_operator.nodes.plan import leave, plan
+from gpuvet_operator.plan import actions as p
+from gpuvet_operator.plan.node import leave, plan
 from gpuvet_operator.pods.job import Job
 
 START = datetime(2030, 1, 1, tzinfo=UTC)

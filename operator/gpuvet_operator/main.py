@@ -29,7 +29,7 @@ def main() -> None:
         from pydantic import ValidationError
 
         from gpuvet_operator.api.config import Config
-        from gpuvet_operator.controller.operate import operate
+        from gpuvet_operator.controller.startup import operate
     except ModuleNotFoundError as error:
         parser.error(
             f"{error.name} is missing. Install gpuvet with its extra: pip install 'gpuvet[operator]'"

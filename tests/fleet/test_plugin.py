@@ -19,9 +19,9 @@ from world import CONFIG, node_json
 
 from gpuvet_lab.sim import load_profile
 from gpuvet_operator.controller import status
-from gpuvet_operator.controller.cluster import Cluster
-from gpuvet_operator.controller.stall_detector import StallDetector
+from gpuvet_operator.controller.cluster_state import Cluster
 from gpuvet_operator.kube.client import VALIDATIONS, Api
+from gpuvet_operator.kube.stall_detector import StallDetector
 from gpuvet_operator.plugin.cli import plugin
 
 pytestmark = pytest.mark.lab

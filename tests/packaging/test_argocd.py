@@ -14,7 +14,7 @@ from gpuvet_lab import tools
 from gpuvet_lab.cluster import CHART
 from gpuvet_operator.api.node import Node
 from gpuvet_operator.fleet.ownership import fleets
-from gpuvet_operator.fleet.summary import validation_status
+from gpuvet_operator.fleet.status import validation_status
 
 EXAMPLES = Path(__file__).parents[2] / "deploy/examples"
 # Argo CD opens no string or math library for a user's script.

@@ -9,8 +9,8 @@ from gpuvet.model.text import shared
 from gpuvet.model.versions import numbers
 from gpuvet.rules.labels import CAPACITY, describes_instances
 from gpuvet_operator.api import names
+from gpuvet_operator.api.compact_labels import Labels
 from gpuvet_operator.api.dra import DraOffer
-from gpuvet_operator.api.labels import Labels
 from gpuvet_operator.api.names import Json
 
 _GPU_LABELS = (

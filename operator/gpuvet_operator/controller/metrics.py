@@ -15,12 +15,12 @@ from gpuvet.model.text import plain
 from gpuvet.model.versions import numbers
 from gpuvet_operator.api import names
 from gpuvet_operator.api.spec import Spec
-from gpuvet_operator.controller.cluster import Cluster
+from gpuvet_operator.controller.cluster_state import Cluster
 from gpuvet_operator.controller.exposition import Sample, exposition
 from gpuvet_operator.controller.lease import Lease
-from gpuvet_operator.controller.resync import Resync
 from gpuvet_operator.fleet.ownership import STATES, WORKLOAD_STATES, Fleet, Member
 from gpuvet_operator.kube.client import Api
+from gpuvet_operator.kube.resync import Resync
 from gpuvet_operator.nodes.freshness import keeps_off, upgrade_broke_off
 from gpuvet_operator.nodes.labels_and_conditions import label_faults, labels
 

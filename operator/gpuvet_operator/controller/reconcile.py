@@ -5,13 +5,13 @@ from dataclasses import replace
 from datetime import datetime
 
 from gpuvet_operator.api.pod import Pod
-from gpuvet_operator.controller.cluster import Cluster
+from gpuvet_operator.controller.cluster_state import Cluster
 from gpuvet_operator.controller.slots import Slots
-from gpuvet_operator.controller.stall_detector import StallDetector
 from gpuvet_operator.controller.writer import Writer
 from gpuvet_operator.kube.client import REPORTS, Api, ApiError
-from gpuvet_operator.nodes import actions as a
-from gpuvet_operator.nodes.plan import leave, plan
+from gpuvet_operator.kube.stall_detector import StallDetector
+from gpuvet_operator.plan import actions as a
+from gpuvet_operator.plan.node import leave, plan
 
 
 class Reconciler:

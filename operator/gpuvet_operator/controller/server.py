@@ -6,7 +6,7 @@ from aiohttp import web
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 
 from gpuvet_operator.controller.exposition import CONTENT_TYPE
-from gpuvet_operator.controller.stall_detector import StallDetector
+from gpuvet_operator.kube.stall_detector import StallDetector
 
 
 def application(

@@ -13,11 +13,11 @@ from datetime import datetime
 from http import HTTPStatus
 
 from gpuvet_operator.api.status import says_ready
-from gpuvet_operator.controller.cluster import Cluster
-from gpuvet_operator.controller.stall_detector import StallDetector
+from gpuvet_operator.controller.cluster_state import Cluster
 from gpuvet_operator.fleet.ownership import Fleet
-from gpuvet_operator.fleet.summary import validation_status
+from gpuvet_operator.fleet.status import validation_status
 from gpuvet_operator.kube.client import JSON_PATCH, TRANSPORT_ERRORS, VALIDATIONS, Api, ApiError
+from gpuvet_operator.kube.stall_detector import StallDetector
 
 logger = logging.getLogger(__name__)
 

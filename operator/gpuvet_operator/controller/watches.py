@@ -7,10 +7,10 @@ from typing import Any, cast
 import kopf
 
 from gpuvet_operator.api.names import Json
-from gpuvet_operator.controller.cluster import Cluster
+from gpuvet_operator.controller.cluster_state import Cluster
 from gpuvet_operator.controller.kopf_memory import NoMemories
-from gpuvet_operator.controller.resync import Resync
 from gpuvet_operator.kube.client import PAGE_SIZE, Resource
+from gpuvet_operator.kube.resync import Resync
 
 # One of these ends on SIGTERM, and one when a watch fails for good.
 Tasks = Collection[asyncio.Task[Any]]

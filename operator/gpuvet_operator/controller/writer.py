@@ -14,7 +14,7 @@ from gpuvet_operator.api.names import Json
 from gpuvet_operator.api.node import Node
 from gpuvet_operator.api.pod import Pod
 from gpuvet_operator.api.record import Record
-from gpuvet_operator.controller.cluster import Cluster
+from gpuvet_operator.controller.cluster_state import Cluster
 from gpuvet_operator.kube.client import (
     EVENTS,
     JSON_PATCH,

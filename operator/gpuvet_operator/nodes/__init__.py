@@ -1,1 +1,1 @@
-"""One node's plan, history, labels and taints, as pure functions of the cluster's objects and the time."""
+"""One node's history, schedule, labels and taints. No I/O."""

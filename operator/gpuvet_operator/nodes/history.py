@@ -11,7 +11,7 @@ from gpuvet_operator.api.record import LastRun, Record, State, shows_vm_host
 from gpuvet_operator.api.request import Run
 from gpuvet_operator.api.spec import Spec
 from gpuvet_operator.nodes.coverage import coverage, standing_for_want_of_a_gpu, too_few_gpus, unrefuted
-from gpuvet_operator.nodes.standing import let_results_stand, remember
+from gpuvet_operator.nodes.gpu_results import let_results_stand, remember
 from gpuvet_operator.nodes.unhealthy_gpus import note_verified
 
 # A healthy driver can take many seconds to wake its GPUs, however short the user's timeout is.

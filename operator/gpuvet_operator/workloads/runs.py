@@ -15,8 +15,8 @@ from gpuvet_operator.api.record import LastRun, Record, WorkloadResult, Workload
 from gpuvet_operator.api.request import Request
 from gpuvet_operator.api.validation import matches
 from gpuvet_operator.api.workload import Workload
-from gpuvet_operator.nodes.failure import tail
 from gpuvet_operator.nodes.freshness import is_stale, keeps_off
+from gpuvet_operator.nodes.last_failure import tail
 from gpuvet_operator.nodes.schedule import Rank, backoff, is_open, is_owed, jitter
 from gpuvet_operator.pods.job import Job
 from gpuvet_operator.pods.outcome import NeedsLog, output_of

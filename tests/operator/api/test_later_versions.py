@@ -12,8 +12,8 @@ from gpuvet_lab import tools
 from gpuvet_operator.api.node import Node
 from gpuvet_operator.controller.metrics import FleetCollector
 from gpuvet_operator.fleet.ownership import fleets
-from gpuvet_operator.fleet.summary import validation_status
-from gpuvet_operator.nodes import actions
+from gpuvet_operator.fleet.status import validation_status
+from gpuvet_operator.plan import actions
 
 FAILED = "gpuvet.dev/failed"
 

@@ -5,7 +5,7 @@ import asyncio
 from aiohttp.test_utils import TestClient, TestServer
 
 from gpuvet_operator.controller.server import application
-from gpuvet_operator.controller.stall_detector import STUCK_SECONDS, StallDetector
+from gpuvet_operator.kube.stall_detector import STUCK_SECONDS, StallDetector
 
 
 def test_liveness_fails_while_some_work_is_stuck_and_names_it():

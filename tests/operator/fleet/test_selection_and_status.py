@@ -13,7 +13,7 @@ from gpuvet_operator.api.node import Node
 from gpuvet_operator.api.validation import Validation
 from gpuvet_operator.controller.metrics import FleetCollector
 from gpuvet_operator.fleet.ownership import fleets
-from gpuvet_operator.fleet.summary import validation_status
+from gpuvet_operator.fleet.status import validation_status
 from gpuvet_operator.pods.job import Job
 
 

@@ -6,7 +6,7 @@ from world import CONFIG, START, World
 from gpuvet_operator.api.node import Node
 from gpuvet_operator.api.spec import Tainting
 from gpuvet_operator.fleet.ownership import fleets
-from gpuvet_operator.fleet.summary import validation_status
+from gpuvet_operator.fleet.status import validation_status
 
 FAILED, GATE = "gpuvet.dev/failed", "gpuvet.dev/unvalidated"
 

@@ -18,7 +18,7 @@ from gpuvet.model.termination import log_line, termination_message
 from gpuvet_operator.api.node import Node
 from gpuvet_operator.api.validation import Validation
 from gpuvet_operator.fleet.ownership import fleets
-from gpuvet_operator.fleet.summary import validation_status
+from gpuvet_operator.fleet.status import validation_status
 from gpuvet_operator.plugin.view import View
 
 KINDS = ("nodes", "gpunodereports", "gpuvalidations")

@@ -9,7 +9,7 @@ from world import ended, passed_stage
 from gpuvet.model.facts import Facts
 from gpuvet.model.termination import log_line, termination_message
 from gpuvet.rules import judge
-from gpuvet_operator.nodes import actions as p
+from gpuvet_operator.plan import actions as p
 
 RUNNING = {"running": {}}
 NO_HANDLER = 'Failed to create pod sandbox: no runtime for "nvidia" is configured'

@@ -11,7 +11,7 @@ from gpuvet.model.report import Check, Report, finding
 from gpuvet.model.termination import log_line, termination_message
 from gpuvet_operator.api.node import Node
 from gpuvet_operator.fleet.ownership import fleets
-from gpuvet_operator.fleet.summary import validation_status
+from gpuvet_operator.fleet.status import validation_status
 
 PASS = Report(Verdict.PASSED)
 ONE, OTHER = ("sha256:" + digit * 64 for digit in "12")

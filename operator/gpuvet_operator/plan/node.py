@@ -13,7 +13,19 @@ from gpuvet_operator.api.node import Node
 from gpuvet_operator.api.pod import Pod
 from gpuvet_operator.api.record import Record
 from gpuvet_operator.nodes import gating
-from gpuvet_operator.nodes.actions import (
+from gpuvet_operator.nodes.cluster_findings import audit, grace_ends
+from gpuvet_operator.nodes.events import allocation_events, gate_event, node_events, taint_event
+from gpuvet_operator.nodes.freshness import follow_mig_mode, gives_up_waiting_at, keeps_off, refresh
+from gpuvet_operator.nodes.labels_and_conditions import node_patch
+from gpuvet_operator.nodes.last_failure import note_failure
+from gpuvet_operator.nodes.schedule import due, recount_at, routine_run_at
+from gpuvet_operator.nodes.unhealthy_gpus import (
+    follow_unhealthy_count,
+    passes_expire_at,
+    withdraw_expired_pass,
+)
+from gpuvet_operator.nodes.validator_pod import follow_pod, is_spent, pod_deadlines
+from gpuvet_operator.plan.actions import (
     Action,
     AddTaint,
     DeletePod,
@@ -25,18 +37,6 @@ from gpuvet_operator.nodes.actions import (
     StartPod,
     WakeAt,
     WriteReport,
-)
-from gpuvet_operator.nodes.audit import audit, grace_ends
-from gpuvet_operator.nodes.events import allocation_events, gate_event, node_events, taint_event
-from gpuvet_operator.nodes.failure import note_failure
-from gpuvet_operator.nodes.freshness import follow_mig_mode, gives_up_waiting_at, keeps_off, refresh
-from gpuvet_operator.nodes.labels_and_conditions import node_patch
-from gpuvet_operator.nodes.runs import follow_pod, is_spent, pod_deadlines
-from gpuvet_operator.nodes.schedule import due, recount_at, routine_run_at
-from gpuvet_operator.nodes.unhealthy_gpus import (
-    follow_unhealthy_count,
-    passes_expire_at,
-    withdraw_expired_pass,
 )
 from gpuvet_operator.pods.job import Job
 from gpuvet_operator.pods.outcome import NeedsLog

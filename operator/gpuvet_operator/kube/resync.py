@@ -3,12 +3,12 @@
 import asyncio
 import logging
 import time
-from collections.abc import Iterable
-from typing import NoReturn
+from collections.abc import Iterable, Mapping
+from typing import Any, NoReturn
 
-from gpuvet_operator.controller.cluster import Cluster
-from gpuvet_operator.controller.stall_detector import StallDetector
 from gpuvet_operator.kube.client import NODES, REPORTS, TRANSPORT_ERRORS, Api, Resource
+from gpuvet_operator.kube.stall_detector import StallDetector
+from gpuvet_operator.kube.store import Store
 
 logger = logging.getLogger(__name__)
 
@@ -19,11 +19,12 @@ _RETRY_SECONDS = 2
 
 
 class Resync:
-    def __init__(self, cluster: Cluster, api: Api, stalls: StallDetector) -> None:
-        self._cluster, self._api, self._stalls = cluster, api, stalls
+    def __init__(self, stores: Mapping[Resource, Store[Any]], api: Api, stalls: StallDetector) -> None:
+        self._stores, self._api, self._stalls = stores, api, stalls
         self._lock = asyncio.Lock()
         self._listed_at: dict[Resource, float] = {}
         self._relisted: dict[Resource, tuple[set[str], float]] = {}
+        self.synced = False  # every cache has been filled once
         self.succeeded_at = 0.0  # as a Unix time
 
     def relisted(self, resource: Resource, name: str) -> None:
@@ -33,18 +34,18 @@ class Resync:
         self._relisted[resource] = names, time.monotonic()
 
     async def everything(self) -> None:
-        await self._list(self._cluster.stores)
-        self._cluster.synced = True
+        await self._list(self._stores)
+        self.synced = True
 
     async def for_ever(self) -> NoReturn:
         while True:
             await asyncio.sleep(_QUIET_SECONDS / 2)
-            await self._list([resource for resource in self._cluster.stores if self._is_due(resource)])
+            await self._list([resource for resource in self._stores if self._is_due(resource)])
 
     def _is_due(self, resource: Resource) -> bool:
         now = time.monotonic()
         ended = resource in self._relisted and now - self._relisted[resource][1] >= _QUIET_SECONDS
-        if ended and self._cluster.stores[resource].items.keys() - self._relisted.pop(resource)[0]:
+        if ended and self._stores[resource].items.keys() - self._relisted.pop(resource)[0]:
             return True
         return now - self._listed_at[resource] >= (_LARGE_SECONDS if resource in _LARGE else _SMALL_SECONDS)
 
@@ -57,7 +58,7 @@ class Resync:
         try:
             async with self._lock:
                 with self._stalls.during(f"listing {resource.plural}"):
-                    await self._cluster.stores[resource].resync(self._api.list(resource))
+                    await self._stores[resource].resync(self._api.list(resource))
         except TRANSPORT_ERRORS as error:
             logger.warning("Cannot list %s (are the CRDs and RBAC installed?): %r", resource.plural, error)
             return False

@@ -30,7 +30,6 @@ class Cluster:
         self.config = config
         self.queue = WorkQueue()
         self.changed = asyncio.Event()  # some GpuValidation's status may be out of date
-        self.synced = False
         self.jobs: dict[str, Job] = {}
         self.nodes = Store(Node.from_json, self._node_object_changed)
         self.reports = Store(Record.from_json, self._node_changed)

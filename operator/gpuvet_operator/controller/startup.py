@@ -13,17 +13,17 @@ from aiolimiter import AsyncLimiter
 
 from gpuvet import __version__
 from gpuvet_operator.api.config import Config
-from gpuvet_operator.controller.cluster import Cluster
+from gpuvet_operator.controller.cluster_state import Cluster
 from gpuvet_operator.controller.lease import Lease, LeaseLost
 from gpuvet_operator.controller.metrics import FleetCollector, OperatorCollector
 from gpuvet_operator.controller.reconcile import Reconciler
-from gpuvet_operator.controller.resync import Resync
 from gpuvet_operator.controller.server import application, serve
-from gpuvet_operator.controller.slices import SliceWatcher
-from gpuvet_operator.controller.stall_detector import StallDetector
 from gpuvet_operator.controller.status import keep_statuses
 from gpuvet_operator.controller.watches import Tasks, watch_fleet, watch_pods
 from gpuvet_operator.kube.client import Api
+from gpuvet_operator.kube.resync import Resync
+from gpuvet_operator.kube.slices import SliceWatcher
+from gpuvet_operator.kube.stall_detector import StallDetector
 
 logger = logging.getLogger("gpuvet_operator")
 
@@ -44,7 +44,7 @@ async def _until_one_ends(tasks: Tasks) -> None:
 async def _work(cluster: Cluster, api: Api, resync: Resync, stalls: StallDetector) -> None:
     # The last leader's writes, such as taints that count against the budget, may not have arrived yet.
     await resync.everything()
-    slices = SliceWatcher(cluster, api)
+    slices = SliceWatcher(api, cluster.slices, cluster.set_slices_known)
     await slices.load()
     clock = partial(datetime.now, UTC)
     reconciler = Reconciler(cluster, api, stalls, clock)
@@ -65,7 +65,7 @@ async def operate(config: Config, host: str | None, port: int, writes_per_second
     write_limit = AsyncLimiter(writes_per_second, time_period=1)
     # Under its pod's name, a restarted container has the Lease back at once.
     lease = Lease(api, config.namespace, os.getenv("POD_NAME") or f"{socket.gethostname()}-{os.getpid()}")
-    resync = Resync(cluster, api, stalls)
+    resync = Resync(cluster.stores, api, stalls)
 
     async def before_write() -> None:
         await write_limit.acquire()
@@ -76,7 +76,7 @@ async def operate(config: Config, host: str | None, port: int, writes_per_second
     # As a container's first process, it would otherwise ignore SIGTERM until kopf takes over.
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, os._exit, 0)
     collectors = (FleetCollector(cluster.fleets), OperatorCollector(cluster, lease, resync, (api, writer)))
-    await serve(application([each.text for each in collectors], lambda: cluster.synced, stalls), host, port)
+    await serve(application([each.text for each in collectors], lambda: resync.synced, stalls), host, port)
     # Waiting here means that the CRDs exist before kopf looks for them, which it does only once.
     await resync.everything()
     logger.info("gpuvet %s sees %d nodes", __version__, len(cluster.nodes.items))

@@ -2,13 +2,14 @@
 
 import asyncio
 import logging
+from collections.abc import Callable
 from http import HTTPStatus
 from typing import NoReturn
 
 from gpuvet_operator.api.dra import DRIVER, ResourceSlice
-from gpuvet_operator.controller.cluster import Cluster
 from gpuvet_operator.kube.client import TRANSPORT_ERRORS, Api, ApiError, Resource
 from gpuvet_operator.kube.feed import Feed
+from gpuvet_operator.kube.store import Store
 
 logger = logging.getLogger(__name__)
 
@@ -19,8 +20,9 @@ _LOOK_AGAIN_SECONDS = 60  # for the API or the right to read it; rare enough to 
 
 
 class SliceWatcher:
-    def __init__(self, cluster: Cluster, api: Api) -> None:
-        self._cluster, self._api = cluster, api
+    def __init__(self, api: Api, store: Store[ResourceSlice], set_known: Callable[[bool], None]) -> None:
+        """`set_known` is told whether the store can be trusted: it cannot while listing is forbidden."""
+        self._api, self._store, self._set_known = api, store, set_known
         self._feed: Feed[ResourceSlice] | None = None
         self._pause = 0  # before the next request
         self._last_error = ""
@@ -30,13 +32,13 @@ class SliceWatcher:
         try:
             if resource := await self._served():
                 query = {"fieldSelector": f"spec.driver={DRIVER}"}
-                feed = Feed(self._api, resource, self._cluster.slices, [query], _PAGE_SIZE)
+                feed = Feed(self._api, resource, self._store, [query], _PAGE_SIZE)
                 await feed.load()
                 self._feed = feed
             else:
-                self._cluster.slices.clear()
+                self._store.clear()
                 self._pause = _LOOK_AGAIN_SECONDS
-            self._cluster.set_slices_known(True)
+            self._set_known(True)
         except TRANSPORT_ERRORS as error:
             self._failed(error)
 
@@ -69,7 +71,7 @@ class SliceWatcher:
         # A server that has just started denies everyone, so only a list, which is retried, counts.
         forbidden = status == HTTPStatus.FORBIDDEN and self._feed is None
         if forbidden:
-            self._cluster.set_slices_known(False)
+            self._set_known(False)
         if status not in (None, HTTPStatus.TOO_MANY_REQUESTS):  # the same watch may never be accepted again
             self._feed = None
         self._pause = _LOOK_AGAIN_SECONDS if forbidden else min(max(_RETRY_SECONDS, 2 * self._pause), 30)

@@ -5,8 +5,8 @@ from datetime import timedelta
 import pytest
 from world import CONFIG, START, World, node_json
 
-from gpuvet_operator.nodes import actions as p
 from gpuvet_operator.nodes.schedule import Rank
+from gpuvet_operator.plan import actions as p
 
 
 def test_a_new_node_gets_one_pod_and_no_marks_until_it_answers(world):

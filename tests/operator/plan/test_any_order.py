@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from world import CONFIG, World
 
-from gpuvet_operator.nodes import actions as a
+from gpuvet_operator.plan import actions as a
 
 FAILED, GATE = "gpuvet.dev/failed", "gpuvet.dev/unvalidated"
 UPGRADE = "nvidia.com/gpu-driver-upgrade-state"
