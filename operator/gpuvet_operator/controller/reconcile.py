@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from datetime import datetime
 
+from gpuvet_operator.api.node import Node
 from gpuvet_operator.api.pod import Pod
 from gpuvet_operator.controller.cluster_state import Cluster
 from gpuvet_operator.controller.slots import Slots
@@ -12,6 +13,7 @@ from gpuvet_operator.kube.client import REPORTS, Api, ApiError
 from gpuvet_operator.kube.stall_detector import StallDetector
 from gpuvet_operator.plan import actions as a
 from gpuvet_operator.plan.node import leave, plan
+from gpuvet_operator.pods.job import Job
 
 
 class Reconciler:
@@ -42,54 +44,62 @@ class Reconciler:
 
     async def _reconcile(self, name: str, pod: Pod | None) -> float | None:
         cluster, writer, now = self._cluster, self._writer, self._clock()
-        node, job, stored = (
-            cluster.node_for(name),
-            cluster.job_for(name),
-            cluster.reports.items.get(name),
-        )
+        node, job, stored = cluster.node_for(name), cluster.job_for(name), cluster.reports.items.get(name)
         if node and job:
             actions = plan(job, node, pod, stored, now)
         else:
             actions = leave(node, pod, stored, now, cluster.jobs, may_taint=cluster.config.may_taint)
         for slots in {*self._pods.values(), self._taints} - set(map(self._slots_for, actions)):
             slots.release(name)
-        undeleted, delay = None, None
+        deletion_error, delay = None, None
         for action in actions:
             match action:
                 case a.ReadLog(container) if pod:
-                    return await self._reconcile(
-                        name, replace(pod, log=await writer.read_log(pod, container))
-                    )
-                case a.WriteReport(record) if node:
-                    await writer.write_report(node, record)
-                case a.DeleteReport():
-                    await writer.delete(REPORTS, name)
-                case a.DeletePod(spent):
+                    log = await writer.read_log(pod, container)
+                    return await self._reconcile(name, replace(pod, log=log))
+                case a.DeletePod(old):
                     try:
-                        await writer.delete(cluster.pod_resource, spent.name, spent.uid)
+                        await writer.delete(cluster.pod_resource, old.name, old.uid)
                     except ApiError as error:
-                        undeleted = error  # a policy that keeps the pod must not keep its verdict back
-                case a.PatchNode(patch):
-                    await writer.patch_node(name, patch)
-                case a.AddTaint(event) if node and job and self._taints.acquire(name, job.validation.name):
-                    await writer.add_taint(node)
-                    self._taints.release(name)
-                    await writer.post_event(event)
-                case a.LiftTaints(keys) if node:
-                    await writer.lift_taints(node, keys)
-                case a.PostEvent(event):
-                    await writer.post_event(event)
-                case a.StartPod(manifest, rank, workload) if job:
-                    if self._pods[workload].acquire(name, job.validation.name, rank):
-                        refused = await writer.start_pod(manifest, now)
-                        self._pods[workload].release(name)
-                        if refused:
-                            return await self._reconcile(name, refused)
+                        deletion_error = error  # raised last, so that the verdict is still published
+                case a.StartPod() if job:
+                    if refused := await self._start_pod(action, name, job.validation.name, now):
+                        return await self._reconcile(name, refused)
                 case a.WakeAt(when):
                     delay = max(0.0, (when - self._clock()).total_seconds())
-        if undeleted:
-            raise undeleted
+                case _:
+                    await self._publish(action, name, node, job)
+        if deletion_error:
+            raise deletion_error
         return delay
+
+    async def _start_pod(self, action: a.StartPod, node: str, validation: str, now: datetime) -> Pod | None:
+        """Create the pod if a slot is free. Return it only if admission refused it."""
+        slots = self._pods[action.workload]
+        if not slots.acquire(node, validation, action.rank):
+            return None
+        refused = await self._writer.start_pod(action.manifest, now)
+        slots.release(node)
+        return refused
+
+    async def _publish(self, action: a.Action, name: str, node: Node | None, job: Job | None) -> None:
+        """Write the node's report, labels, conditions, taints or events."""
+        writer = self._writer
+        match action:
+            case a.WriteReport(record) if node:
+                await writer.write_report(node, record)
+            case a.DeleteReport():
+                await writer.delete(REPORTS, name)
+            case a.PatchNode(patch):
+                await writer.patch_node(name, patch)
+            case a.AddTaint(event) if node and job and self._taints.acquire(name, job.validation.name):
+                await writer.add_taint(node)
+                self._taints.release(name)
+                await writer.post_event(event)
+            case a.LiftTaints(keys) if node:
+                await writer.lift_taints(node, keys)
+            case a.PostEvent(event):
+                await writer.post_event(event)
 
     def _slots_for(self, action: a.Action) -> Slots | None:
         if isinstance(action, a.StartPod):

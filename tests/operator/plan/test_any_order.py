@@ -67,6 +67,17 @@ class Observed(World):
         super().apply(action)
 
     def happen(self, step, number):
+        if step == "one write":
+            for action in self.writes()[:1]:
+                self.apply(action)
+        elif step == "settle":
+            self.settle()
+            assert self.marks[0] != "true" or self.on_this_boot("healthy")
+            assert self.marks[1] == (self.status or {}).get("reason")
+        else:
+            self.change_cluster(step, number)
+
+    def change_cluster(self, step, number):
         metadata, spec, status = (self.node[part] for part in ("metadata", "spec", "status"))
         match step:
             case "reboot":
@@ -95,13 +106,6 @@ class Observed(World):
                 self.labels["pool"] = "b" if self.labels["pool"] == "a" else "a"
             case "capacity":
                 status["capacity"] = {"nvidia.com/gpu": str(1 + number % 8)}
-            case "one write":
-                for action in self.writes()[:1]:
-                    self.apply(action)
-            case "settle":
-                self.settle()
-                assert self.marks[0] != "true" or self.on_this_boot("healthy")
-                assert self.marks[1] == (self.status or {}).get("reason")
 
 
 @settings(deadline=None, derandomize=True, max_examples=300)
