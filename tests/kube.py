@@ -99,7 +99,7 @@ class Kube:
     def revalidate(self, target):
         self.kubectl("annotate", "--overwrite", target, f"gpuvet.dev/revalidate={uuid.uuid4()}")
 
-    def wait_for_marks(self, node, validated, reason=None):
+    def wait_for_verdict(self, node, validated, reason=None):
         """Wait for these labels, and return the node's report."""
         try:
             wanted = (validated, reason)

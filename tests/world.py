@@ -18,7 +18,7 @@ from gpuvet_operator.api.pod import Pod
 from gpuvet_operator.api.record import Record
 from gpuvet_operator.api.validation import Validation, selecting
 from gpuvet_operator.plan import actions as p
-from gpuvet_operator.plan.node import leave, plan
+from gpuvet_operator.plan.node import plan, plan_cleanup
 from gpuvet_operator.pods.job import Job
 
 START = datetime(2030, 1, 1, tzinfo=UTC)
@@ -78,7 +78,7 @@ class World:
         return self.node["metadata"]["labels"]
 
     @property
-    def marks(self):
+    def verdict_labels(self):
         return self.labels.get("gpuvet.dev/validated"), self.labels.get("gpuvet.dev/reason")
 
     @property
@@ -117,7 +117,9 @@ class World:
         pod = self.pod and replace(Pod.from_json(self.pod), sandbox_error=self.sandbox_error, **pod_extras)
         if job is None:
             validations = ["default"] if self.validation else []
-            return leave(node, pod, self.record, self.now, validations, may_taint=self.config.may_taint)
+            return plan_cleanup(
+                node, pod, self.record, self.now, validations, may_taint=self.config.may_taint
+            )
         actions = plan(job, node, pod, self.record, self.now)
         if actions and isinstance(actions[0], p.ReadLog):
             assert "log" not in pod_extras

@@ -44,7 +44,7 @@ class Timeline:
         self.has("node_verdict", start, end, node=node, verdict="Failed", reason=reason, **more)
         self.has("node_finding", start, end, node=node, severity="error", reason=reason, **more)
 
-    def troubled(self, node):
+    def with_every_fault(self, node):
         self.fails(node, reason="ForwardCompatUnsupported")
         self.has("node_finding", node=node, reason="LabelMismatch", severity="warning")
         self.has("node_finding", node=node, reason="GpuNotAllocatable", severity="warning")
@@ -52,7 +52,7 @@ class Timeline:
         self.has("node_missed_intervals", node=node, validation="default", value=9)
         self.has("node_tainted", node=node, taint="gpuvet.dev/unvalidated")
 
-    def overspends(self, nodes):
+    def exceeds_budget(self, nodes):
         self.has("validation_nodes_over_budget", validation="default", dry_run="false", value=len(nodes))
         for node in nodes:
             self.fails(node, reason=f"Reason{node}")
@@ -125,7 +125,7 @@ def test_a_rollout_that_breaks_every_node_pages_once(tmp_path):
 def test_every_fault_of_a_node_has_a_fleet_alert(tmp_path):
     line = Timeline(62)
     for n in range(5):
-        line.troubled(f"n{n}")
+        line.with_every_fault(f"n{n}")
         line.has("node_tainted", 1, node=f"new{n}", taint="gpuvet.dev/unvalidated")
     for n, workload in [*itertools.product(range(5, 10), ["vllm"]), (5, "train")]:
         line.has(
@@ -156,7 +156,7 @@ def test_a_gpu_that_is_held_back_alerts_at_once_and_until_it_returns(tmp_path):
 def test_busy_and_excused_nodes_and_a_dry_run_stay_quiet(tmp_path):
     line = Timeline(65)
     for cause in ("Cordoned", "Starting", "Suspended", "VirtualMachines"):
-        line.troubled(cause)
+        line.with_every_fault(cause)
         line.has("node_excused", node=cause, cause=cause)
     for node in ("Suspended", "VirtualMachines"):  # no run will ever let them in
         line.fires("GpuStartupGateStuck", 30, node=node)
@@ -222,7 +222,7 @@ def test_skew_waits_for_a_rollout_and_settings_change_when_alerts_fire(tmp_path)
 
 def test_replicas_that_two_jobs_scrape_raise_each_alert_once(tmp_path):
     line = Timeline(12, targets=[{"job": "service"}, {"job": "pods"}])
-    line.overspends(["n1", "n2", "n3"])
+    line.exceeds_budget(["n1", "n2", "n3"])
     for node in ("n1", "n2", "n3"):
         line.fires("GpuNodeValidationFailed", 5, node=node)
     line.fires("GpuTaintBudgetSpent", 5)
@@ -240,7 +240,7 @@ def test_clusters_that_share_a_prometheus_and_their_names_and_addresses_are_judg
     west.fails("n0")
     east.fires("GpuNodeValidationFailed", 5, cluster="west", node="n0")
     east.fires("GpuOperatorAbsent", 15, cluster="west")
-    north.troubled("n0")
+    north.with_every_fault("n0")
     north.has("node_excused", node="n0", cause="Cordoned")
     east.fires("GpuOperatorNoLeader", 18, cluster="north")
     east.has("operator_erring_nodes", 20)
@@ -269,12 +269,12 @@ def test_an_install_whose_image_takes_minutes_to_pull_pages_nobody(tmp_path):
     Timeline(15, down=[(replica, range(4)) for replica in "ab"]).check(tmp_path)
 
 
-def test_a_node_that_stays_unknown_for_two_reasons_in_turn_is_told(tmp_path):
+def test_a_node_that_stays_unknown_for_two_alternating_reasons_raises_an_alert(tmp_path):
     line = Timeline(100)
-    for reason, turn in (("ImagePullFailed", 0), ("PodNotStarted", 1)):
+    for reason, phase in (("ImagePullFailed", 0), ("PodNotStarted", 1)):
         labels = {"node": "n1", "verdict": "Unknown", "reason": reason}
         line.serve(
-            "gpuvet_node_verdict", labels, lambda _, t, n=turn: 1 if t < 90 and t // 15 % 2 == n else None
+            "gpuvet_node_verdict", labels, lambda _, t, n=phase: 1 if t < 90 and t // 15 % 2 == n else None
         )
     line.has("node_verdict", 90, node="n1", verdict="Passed")
     line.fires("GpuNodeVerdictUnknown", 60, 90, node="n1")
@@ -284,7 +284,7 @@ def test_a_node_that_stays_unknown_for_two_reasons_in_turn_is_told(tmp_path):
 
 def test_cordoning_the_failed_nodes_as_the_runbook_says_ends_the_budgets_alert(tmp_path):
     line = Timeline(16)
-    line.overspends(["n1", "n2"])
+    line.exceeds_budget(["n1", "n2"])
     line.fails("tainted", reason="GpuLost")
     line.has("node_info", node="tainted", validation="default")
     line.has("node_tainted", node="tainted", taint="gpuvet.dev/failed")

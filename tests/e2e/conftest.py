@@ -79,7 +79,7 @@ class Spare:
         self._lab.set_profile(self.name, file)
 
     def is_marked(self, validated, reason=None):
-        return self._kube.wait_for_marks(self.name, validated, reason)
+        return self._kube.wait_for_verdict(self.name, validated, reason)
 
     def revalidate(self):
         self._kube.revalidate(f"node/{self.name}")
@@ -91,7 +91,7 @@ class Spare:
         self.becomes("cpu-only")
         kube = self._kube
         eventually(
-            "its marks to go", lambda: not (kube.labels(self.name) or kube.report(self.name) or self.pods())
+            "its labels to go", lambda: not (kube.labels(self.name) or kube.report(self.name) or self.pods())
         )
 
 

@@ -145,14 +145,14 @@ def test_a_repaired_node_passes_on_request_and_its_series_go(kube, lab, metrics)
     try:
         subprocess.run([Path(sys.executable).with_name("gpuvet-lab"), "set", "stub", "healthy"], check=True)
         kube.revalidate("node/stub")
-        assert kube.wait_for_marks("stub", "true")["findings"] == []
+        assert kube.wait_for_verdict("stub", "true")["findings"] == []
         assert kube.conditions("stub")["GpuValidated"]["status"] == "True"
         assert 'gpuvet_node_validated{node="stub"} 1.0' in series()
         assert not [line for line in series() if "StubLibcuda" in line or "node_finding" in line]
     finally:
         lab.set_profile("stub", "stub")
         kube.revalidate("node/stub")
-        kube.wait_for_marks("stub", "false", "StubLibcuda")
+        kube.wait_for_verdict("stub", "false", "StubLibcuda")
 
 
 def test_a_restarted_operator_repeats_no_run_and_rewrites_nothing(kube):

@@ -40,13 +40,13 @@ def own_validation(kube, spare):
 def test_a_node_that_joins_with_no_driver_and_no_handler(kube, lab):
     lab.add_node("newcomer", "no-driver")
     try:
-        report = kube.wait_for_marks("newcomer", "false", "DriverNotLoaded")
+        report = kube.wait_for_verdict("newcomer", "false", "DriverNotLoaded")
         assert [finding["reason"] for finding in report["findings"]] == [
             "DriverNotLoaded",
             "RuntimeNotConfigured",
         ]
         lab.set_profile("newcomer", "mislabelled")
-        kube.wait_for_marks("newcomer", "true")
+        kube.wait_for_verdict("newcomer", "true")
     finally:
         lab.remove_node("newcomer")
     eventually("its report to go", lambda: kube.report("newcomer") is None)

@@ -43,7 +43,7 @@ def taints(kube, node):
 
 
 def assert_nothing_is_left(lab, kube):
-    """Marks must be gone when Helm returns. Pods take a moment longer to stop."""
+    """Labels must be gone when Helm returns. Pods take a moment longer to stop."""
 
     def objects():
         ours = "--selector=app.kubernetes.io/name=gpuvet"

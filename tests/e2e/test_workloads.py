@@ -42,11 +42,11 @@ def reference(image):
 
 
 def workload(name, image, node=None, steps=(), timeout="20s", **more):
-    ladder = [
+    steps = [
         {"name": step, "command": words.split(), "timeout": timeout} for step, words in dict(steps).items()
     ]
     selector = {"kubernetes.io/hostname": node} if node else {}
-    return {"name": name, "image": reference(image), "nodeSelector": selector, "steps": ladder, **more}
+    return {"name": name, "image": reference(image), "nodeSelector": selector, "steps": steps, **more}
 
 
 WORKLOADS = [
@@ -165,15 +165,15 @@ def nodes(lab, kube, folder):
     for node in ON_550:
         lab.set_profile(node, node)
     kube.revalidate(f"node/{DATA_CENTER}")
-    kube.wait_for_marks(DATA_CENTER, "false", "StubLibcuda")
-    eventually("the spare node's marks to go", lambda: not (kube.labels(GEFORCE) or kube.report(GEFORCE)))
+    kube.wait_for_verdict(DATA_CENTER, "false", "StubLibcuda")
+    eventually("the spare node's labels to go", lambda: not (kube.labels(GEFORCE) or kube.report(GEFORCE)))
 
 
 @pytest.fixture(scope="module", autouse=True)
 def found(kube, nodes, given, pushed):
     """Each workload's first result, by its name and node."""
     for node in PASSING:
-        kube.wait_for_marks(node, "true")
+        kube.wait_for_verdict(node, "true")
     list_workloads(kube, WORKLOADS)
     wanted = {(each["name"], node) for each in WORKLOADS for node in each["nodeSelector"].values() or PASSING}
     seen = {}

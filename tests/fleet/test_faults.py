@@ -59,7 +59,7 @@ def test_the_standby_takes_over_from_a_leader_that_ends_or_freezes(fleet, kube):
 
     assert (first.terminate(), leader(fleet) != first.name) == (0, True)
     nodes[0].release()
-    kube.wait_for_marks(nodes[0].name, "true")
+    kube.wait_for_verdict(nodes[0].name, "true")
 
     third = fleet.start_operator()
     eventually("the leader to rest", lambda: kube.status()["nodes"]["passed"] == 1)
@@ -83,7 +83,7 @@ def test_an_api_restart_in_mid_run_changes_no_verdict(fleet, kube):
     done, held = fleet.add_nodes(2)
     held.hold()
     operator = fleet.start_operator()
-    kube.wait_for_marks(done.name, "true")
+    kube.wait_for_verdict(done.name, "true")
     since = kube.conditions(done.name)["GpuValidated"]["lastTransitionTime"]
     fleet.restart_api_server()
     held.release()
@@ -130,7 +130,7 @@ def test_deletions_in_the_gap_of_a_compacted_watch_are_found(fleet, kube):
 def test_a_node_made_again_under_its_name_inherits_nothing(fleet, kube, keep_pods):
     node = fleet.add_node("a")
     fleet.start_operator()
-    kube.wait_for_marks("a", "true")
+    kube.wait_for_verdict("a", "true")
     node.hold()
     kube.revalidate("node/a")
     eventually("a second pod", lambda: len(node.pods) == 2)
@@ -138,7 +138,7 @@ def test_a_node_made_again_under_its_name_inherits_nothing(fleet, kube, keep_pod
     node.recreate(keep_pods=keep_pods)
     node.release()
     # Had it kept the old node's pass, this would be a failure.
-    kube.wait_for_marks("a", "unknown", "GpuNotInjected")
+    kube.wait_for_verdict("a", "unknown", "GpuNotInjected")
     (owner,) = kube.get(f"{GPUVET}/gpunodereports/a")["metadata"]["ownerReferences"]
     assert owner["uid"] == node.get()["metadata"]["uid"]
 
@@ -153,7 +153,7 @@ def test_a_pod_deleted_in_mid_run_is_replaced_but_not_before_it_has_gone(fleet, 
     kube.kubectl("delete", "pods", "--all", "--namespace=gpuvet", "--wait=false")
     # The stuck pod holds up no other node.
     fleet.add_node("b")
-    kube.wait_for_marks("b", "true")
+    kube.wait_for_verdict("b", "true")
     assert (len(node.pods), kube.labels("a")) == (1, {})
     node.stick_deletions(False)
     eventually("another pod", lambda: len(node.pods) == 2)
@@ -181,7 +181,7 @@ def test_ten_other_writers_lose_no_taint_label_or_condition(fleet, kube):
     stop = threading.Event()
 
     def write(writer):
-        """Keep replacing this writer's own marks, and check each time that the last ones are still there."""
+        """Keep replacing this writer's label, taint and condition, and check that the last ones survived."""
         last, counts = None, itertools.count()
         while True:
             body, key = node.get(), f"writer-{writer}-{next(counts)}"
@@ -211,7 +211,7 @@ def test_ten_other_writers_lose_no_taint_label_or_condition(fleet, kube):
         writers = [pool.submit(write, writer) for writer in range(10)]
         try:
             eventually("every writer", lambda: sum(key.startswith("writer") for key in taints(node)) == 10)
-            kube.wait_for_marks("a", "false", "StubLibcuda")
+            kube.wait_for_verdict("a", "false", "StubLibcuda")
             kube.revalidate("node/a")
             eventually("the taint", lambda: FAILED in taints(node))
             node.set_profile("healthy", publish=False)

@@ -94,8 +94,8 @@ def test_the_operator_judges_nodes_under_the_charts_rbac_and_is_measured(fleet, 
     fleet.add_node("bad", "wrong-result")
     operator = fleet.start_operator()
 
-    assert "H100" in json.dumps(kube.wait_for_marks("good", "true"))
-    kube.wait_for_marks("bad", "false", "WrongResult")
+    assert "H100" in json.dumps(kube.wait_for_verdict("good", "true"))
+    kube.wait_for_verdict("bad", "false", "WrongResult")
     assert tally(fleet.writes(operator))["create pods"] >= 2
     assert ("pods/log", 200) in {(each.resource, each.code) for each in fleet.requests(operator)}
     assert "gpuvet_" in operator.metrics()
@@ -153,13 +153,13 @@ def test_a_held_link_passes_nothing_until_it_is_restored(fleet, kube):
     assert [pod.name for pod in node.pods] == ["meanwhile"]
 
     operator.link.restore()
-    kube.wait_for_marks("a", "true")
+    kube.wait_for_verdict("a", "true")
 
 
 def test_a_watch_that_was_cut_off_finds_its_history_gone(fleet, kube):
     gone = fleet.add_node("gone")
     operator = fleet.start_operator()
-    kube.wait_for_marks("gone", "true")
+    kube.wait_for_verdict("gone", "true")
     operator.link.cut()
     gone.delete()
     fleet.compact()

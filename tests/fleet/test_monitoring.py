@@ -161,7 +161,7 @@ def test_every_panel_and_alert_is_right_with_two_replicas_and_after_a_failover(f
     fleet.wait_for("Prometheus", lambda: "Server is ready" in (state.LOGS / "prometheus.log").read_text())
     settles(lambda: len(prometheus.get("query", query="gpuvet_node_verdict{node='t4'}")["result"]), 2)
     fleet.nodes["busy"].release()  # only now, so that one run is much longer than the rest
-    kube.wait_for_marks("busy", "unknown", "GpuBusy")
+    kube.wait_for_verdict("busy", "unknown", "GpuBusy")
 
     expected = {
         "Nodes": {"": 14},

@@ -21,10 +21,10 @@ def test_a_later_versions_report_is_not_pruned_refused_or_erased(fleet, kube):
     kube.kubectl("delete", "lease", "gpuvet-operator", "--namespace=gpuvet")
     fleet.nodes["a"].hold()
     fleet.start_operator()
-    kube.wait_for_marks("a", "false", "WarpCoreBreach")
+    kube.wait_for_verdict("a", "false", "WarpCoreBreach")
     # No workload is listed, so its result goes, and that write must keep the rest.
     eventually("a write", lambda: not kube.report("a")["workloads"])
     assert kube.report("a") == later | {"workloads": []}
     fleet.nodes["a"].release()
     kube.revalidate("node/a")
-    assert kube.wait_for_marks("a", "true")["timeline"] == later["timeline"]
+    assert kube.wait_for_verdict("a", "true")["timeline"] == later["timeline"]

@@ -128,9 +128,9 @@ def test_applied_as_plain_objects_it_never_drifts_and_its_hook_does_no_harm(flee
     run_again(kube, passed=1, failed=1)
     assert drift(manifests, "--server-side") == ""
 
-    marks = sorted(traces(fleet, kube))
+    before = sorted(traces(fleet, kube))
     assert plugin(kube, *hooks_command()).stdout == "Nothing to remove.\n"
-    assert sorted(traces(fleet, kube)) == marks
+    assert sorted(traces(fleet, kube)) == before
 
     upgraded = helm(3, "template", "--set=image.tag=next")
     assert "localhost/gpuvet:next" in drift(upgraded, "--server-side")

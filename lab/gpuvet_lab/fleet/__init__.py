@@ -1,4 +1,4 @@
-"""A real control plane with simulated kubelets, and the operator as a process that tests can hurt."""
+"""A real control plane with simulated kubelets, and the operator as a process that tests can kill."""
 
 from gpuvet_lab.fleet.audit import Request, tally
 from gpuvet_lab.fleet.cluster import Fleet

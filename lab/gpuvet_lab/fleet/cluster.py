@@ -126,7 +126,7 @@ class Fleet:
         return self._kubelets.pod_count()
 
     def install(self, values: Json | None = None, *helm_args: str) -> None:
-        """Apply the chart but for its Deployment and hooks. Done again, it removes what has left it."""
+        """Apply the chart without its Deployment and hooks, and delete objects that it no longer renders."""
         file = state.STATE / "values.json"
         file.write_text(json.dumps(values or {}))
         rendered = run(

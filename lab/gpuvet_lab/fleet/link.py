@@ -1,4 +1,4 @@
-"""One operator's way to the API server: an HTTP/1.1 relay that can be cut, and can answer with errors."""
+"""An HTTP/1.1 relay between one operator and the API server. It can be cut, or answer with errors."""
 
 import asyncio
 import json
@@ -17,7 +17,7 @@ from gpuvet_lab.fleet.logs import server_tls
 from gpuvet_lab.sandbox import Sandbox
 
 WRITES = r"^(POST|PUT|PATCH|DELETE) "
-# Renewing a Lease is no step of the operator's work.
+# Lease renewals are not counted among the operator's writes.
 WORK = WRITES + r"(?!\S*/leases)"
 _LENGTH = re.compile(rb"\r\ncontent-length: *(\d+)", re.IGNORECASE)
 _EXPIRED = re.compile(rb'"reason":"(Expired|Gone)","code":410')

@@ -1,4 +1,4 @@
-"""The operator as PID 1 of namespaces of its own, with what a pod would give it but for the image."""
+"""The operator as PID 1 of namespaces of its own, with a pod's token and environment, but not its image."""
 
 import os
 import re
@@ -201,7 +201,7 @@ class Operator:
 
     @property
     def cpu_seconds(self) -> float:
-        """User and system time. After its end, as last read or signalled; so too `peak_rss`."""
+        """User and system time. Once the process has ended, this and `peak_rss` give the last reading."""
         self._measure()
         return self._cpu_seconds
 

@@ -17,6 +17,6 @@ class Config(BaseModel):
     priority_class_name: str = ""
     pod_labels: dict[str, str] = {}
     pod_annotations: dict[str, str] = {}
-    # The rest is no part of the pod's template, so a change of it repeats no run.
+    # These are left out of the template's digest, so changing them repeats no run.
     yielding_priority_class_name: str = Field(default="", exclude=True)  # for pods that request a GPU
     may_taint: bool = Field(default=False, exclude=True)

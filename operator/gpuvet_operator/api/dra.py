@@ -39,7 +39,7 @@ def highest(offers: Iterable[DraOffer]) -> DraOffer:
 
 
 def _offer(device: Json) -> DraOffer:
-    """An instance that is yet to be made has no UUID. Its counters depend on a feature gate."""
+    """A MIG instance that is made on demand has no UUID yet. Unlike counters, that needs no feature gate."""
     attributes = device.get("basic", device).get("attributes", {})  # v1beta1 has them under "basic"
     unmade = attributes.get("type", {}).get("string") == "mig" and "uuid" not in attributes
     return DraOffer.MIG_ON_DEMAND if unmade else DraOffer.DEVICES

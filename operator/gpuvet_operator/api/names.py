@@ -35,7 +35,7 @@ POD_LABELS = {"app.kubernetes.io/name": "gpuvet", "app.kubernetes.io/component":
 POD_SELECTOR = ",".join(f"{key}={value}" for key, value in POD_LABELS.items())
 POD_REQUEST = f"{GROUP}/request"
 POD_WORKLOAD = f"{GROUP}/workload"  # a label
-POD_NODE = f"{GROUP}/node"  # a pod that goes through the scheduler has no nodeName at first
+POD_NODE = f"{GROUP}/node"  # an annotation, since a scheduled pod has no nodeName at first
 
 
 def digest(value: Any) -> str:

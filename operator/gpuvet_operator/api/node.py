@@ -1,4 +1,4 @@
-"""A Node, without the 26 KB that we do not need."""
+"""The few fields of a Node that planning needs. The whole object takes about 26 KB."""
 
 import re
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ _GPU_LABELS = (
     "feature.node.kubernetes.io/pci-0300_10de.present",
     "feature.node.kubernetes.io/pci-0302_10de.present",
 )
-# These are there from the start, on a node whose driver never comes up too.
+# Cloud providers set these when the node joins, even if its driver never loads.
 _CLOUD_LABELS = (
     "cloud.google.com/gke-accelerator",
     "karpenter.k8s.aws/instance-gpu-manufacturer",
@@ -76,7 +76,7 @@ class Node:
     cordoned: bool
     leaving: bool  # it is being deleted, or an autoscaler is taking it away
     allocatable: tuple[tuple[str, int], ...]  # of each GPU resource
-    # What NVIDIA's labels claim. The MIG instances are a digest: empty for none, None with no labels.
+    # What NVIDIA's labels claim. labelled_mig is a digest: empty with no instances, None with no labels.
     labelled_driver: str | None
     labelled_mig: str | None
     shortfalls: tuple[Shortfall, ...]
@@ -138,11 +138,11 @@ class Node:
         return dict(self.allocatable).get(resource, 0)
 
     def deploy_label(self, operand: str) -> str:
-        """The GPU Operator's switch for an operand. A driver restart leaves those that were absent empty."""
+        """The GPU Operator's switch for an operand. Absent is empty, as a driver restart also leaves it."""
         return self.labels.get(f"nvidia.com/gpu.deploy.{operand}", "")
 
     def deploys(self, operand: str) -> bool:
-        """Any value but "false" counts, since a pause replaces "true"."""
+        """Any value but "false" counts, since the GPU Operator replaces "true" while it pauses an operand."""
         return self.deploy_label(operand) not in ("", "false")
 
     @property
@@ -153,13 +153,14 @@ class Node:
     def labelled_for_vms(self) -> bool:
         if WORKLOAD_CONFIG in self.labels:
             return self.labels[WORKLOAD_CONFIG] in _RUNS_ONLY_VMS
-        # With sandboxWorkloads.defaultWorkload, only the operands tell. A move to DRA leaves vGPU's label on.
+        # With sandboxWorkloads.defaultWorkload, only the operands' labels show it. The vGPU manager's label
+        # stays behind when a node moves to DRA.
         return self.deploys("vfio-manager") or (
             self.deploys("vgpu-manager") and not self.deploys("dra-driver")
         )
 
     def runs_cuda(self, *, known: bool = False) -> bool:
-        """A kubelet keeps a resource at zero for good, so that alone counts only on a `known` GPU node."""
+        """A kubelet never removes a resource, so one at zero counts only on a node `known` to have GPUs."""
         if self.labelled_for_vms or self.labels.get("kubernetes.io/os", "linux") != "linux":
             return False
         by_resource = self.advertises_gpus is not None if known else self.advertises_gpus

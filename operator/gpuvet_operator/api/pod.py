@@ -45,10 +45,10 @@ class Pod:
     has_sandbox: bool = False
     reason: str = ""
     message: str = ""
-    unschedulable: str | None = None  # the scheduler's words
+    unschedulable: str | None = None  # the scheduler's message
     # What the pod's own status does not say:
     sandbox_error: str | None = None  # from an event
-    refusal: str | None = None  # the API server would not create it
+    refusal: str | None = None  # why the API server would not create it
     log: str | None = None  # of the one container that planning asks for
 
     @classmethod

@@ -1,8 +1,7 @@
 """A GpuNodeReport's status: the verdict that users read, and all that the operator remembers of a node.
 
-A later version may have written it. Its unknown fields stay for as long as the part that holds them: those
-of a finding, of the last run or of the facts until the next run, and those of the status and its state
-for good.
+A later version may have written it, so unknown fields are kept. Those of a finding, the last run or the facts
+last until the next run replaces them. Those of the status itself and of its state are never dropped.
 """
 
 import json
@@ -47,7 +46,7 @@ class LastRun(Extensible):
 
 @dataclass(frozen=True, slots=True)
 class GpuResults(Extensible):
-    """Each GPU's latest result on this boot. It stands while the GPU is busy."""
+    """Each GPU's latest result on this boot. It is reused while the GPU is busy."""
 
     driver_version: str | None = None
     verified: tuple[str, ...] = ()
@@ -64,7 +63,7 @@ class CountDrop(Extensible):
 
 @dataclass(frozen=True, slots=True)
 class SandboxFailure(Extensible):
-    """The full pod could not start, so the driver stage is owed a run alone."""
+    """The full pod could not start, so the driver stage must run in a pod of its own."""
 
     request: Request
     pod_uid: str
@@ -74,7 +73,7 @@ class SandboxFailure(Extensible):
 
 @dataclass(frozen=True, slots=True)
 class Change(Extensible):
-    """Where the GPU Operator's driver upgrade and MIG manager stand on the node, and since when."""
+    """The state of the GPU Operator's driver upgrade and MIG manager on the node, and since when."""
 
     upgrade: str
     mig: str
@@ -106,7 +105,7 @@ class State(Extensible):
     gpu_results: GpuResults | None = None
     sandbox_failure: SandboxFailure | None = None
     proven_access: str | None = None  # the access settings with which this node has passed
-    advertised: bool = False
+    advertised: bool = False  # the device plugin has offered GPUs, and is still expected to
     mig_on_demand: bool | None = None  # as the node's ResourceSlices last showed
     unadvertised_since: datetime | None = None
     unallocatable_since: datetime | None = None
@@ -116,9 +115,9 @@ class State(Extensible):
     unlabelled_since: datetime | None = None
     miscounted_since: datetime | None = None
     change: Change | None = None
-    changes: int = 0
+    changes: int = 0  # steps of driver upgrades and MIG changes seen so far
     failures: int = 0  # runs that failed since the last pass, reboot or new driver
-    suspect: bool = False  # one has failed since the last pass, on whatever boot
+    suspect: bool = False  # a run has failed since the last pass, on any boot
     starting_since: datetime | None = None  # the node joined or rebooted then, and has not passed since
     seen_boot: str | None = None  # a boot that no run has measured yet
     gated_since: datetime | None = None
@@ -206,7 +205,7 @@ class Record(Extensible):
         if run is None and verdict is Verdict.PASSED:
             verdict = None  # nothing says on which boot it passed
         reason, findings = _explained(verdict, self.reason, self.findings)
-        if run and run.verdict is Verdict.PASSED:  # and only the cluster's findings are against the node
+        if run and run.verdict is Verdict.PASSED:  # so only the cluster's findings can lower the verdict
             rest = (
                 f if f.check is Check.CLUSTER or not is_known(f.check) else f.in_a_pass()
                 for f in findings[1:]
@@ -243,7 +242,7 @@ class Record(Extensible):
         return next((result for result in self.workloads if result.name == name), None)
 
     def workload_verdict(self, result: WorkloadResult) -> Verdict:
-        """An image's pass is worth nothing on a node that has not passed itself."""
+        """A workload's pass counts as Unknown while its node has not passed."""
         doubtful = result.verdict is Verdict.PASSED and self.verdict is not Verdict.PASSED
         return Verdict.UNKNOWN if doubtful else known_verdict(result.verdict)
 
@@ -264,7 +263,7 @@ class Record(Extensible):
 
 
 def shows_vm_host(found: Finding) -> bool:
-    """The evidence is read, and not the facts, since it alone is there when the pod's log is out of reach."""
+    """Reads the finding's evidence, since the facts are missing when the pod's log cannot be read."""
     if found.reason is not Reason.NO_GPU_FOUND:
         return False
     try:

@@ -1,4 +1,4 @@
-"""The question that a run answers. A pod carries it, and the node's report then keeps it."""
+"""All that a run's result depends on. The pod carries it, and the node's report then stores it."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -11,9 +11,9 @@ from gpuvet.model.report import Report
 class Request(Extensible):
     node_uid: str
     boot_id: str
-    access: str  # digests: how the pod reaches GPUs,
-    spec: str  # what else in the spec can change the result,
-    template: str  # and the chart's settings for the pod
+    access: str  # a digest of how the pod reaches GPUs
+    spec: str  # a digest of the other settings that can change the result
+    template: str  # a digest of the chart's settings for the pod
     labelled_driver: str | None = None
     labelled_mig: str | None = None
     node_token: str | None = None
@@ -34,7 +34,7 @@ class Request(Extensible):
         return (self.access, self.spec) == (other.access, other.spec)
 
     def still_holds(self, current: "Request") -> bool:
-        """Say whether an answer to this request is still of use."""
+        """Say whether the result of a pod started for this request is still valid."""
         unchanged = (self.template, self.changes) == (current.template, current.changes)
         unchanged = unchanged and self.mig_on_demand == current.mig_on_demand
         return unchanged and self.same_boot(current) and self.same_settings(current)
@@ -59,7 +59,7 @@ class Request(Extensible):
 
 @dataclass(frozen=True)
 class Run:
-    """A request with its answer."""
+    """A request with its result."""
 
     request: Request
     pod_uid: str

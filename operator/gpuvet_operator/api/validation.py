@@ -17,7 +17,7 @@ _DISCOVERY_LABEL = re.compile(
     r"|gpu\.(product|family|count|memory|compute|machine|replicas))"
 )
 # These come and go with a node's health. A DaemonSet tolerates them for the same reason.
-_PASSING_TAINTS = ("node.kubernetes.io/", f"{names.GROUP}/", *SCALE_DOWN_TAINTS)
+_TRANSIENT_TAINTS = ("node.kubernetes.io/", f"{names.GROUP}/", *SCALE_DOWN_TAINTS)
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,7 +46,7 @@ class Validation:
         )
 
     def selects(self, node: Node, owner: str | None = None) -> bool:
-        """`owner` is the validation that has had the node so far."""
+        """`owner` is the validation that has owned the node so far."""
         known = owner == self.name
         if self.deleting or not matches(self.spec.node_selector, node, known=known):
             return False
@@ -54,13 +54,17 @@ class Validation:
 
     def _tolerates(self, taint: Taint) -> bool:
         tolerations = self.spec.tolerations
-        if tolerations is None or taint.effect == "PreferNoSchedule" or taint.key.startswith(_PASSING_TAINTS):
+        if (
+            tolerations is None
+            or taint.effect == "PreferNoSchedule"
+            or taint.key.startswith(_TRANSIENT_TAINTS)
+        ):
             return True
         return any(toleration.tolerates(taint) for toleration in tolerations)
 
 
 def matches(selector: Mapping[str, str], node: Node, *, known: bool) -> bool:
-    """Feature discovery's labels vanish while it restarts, which must not cost a `known` node its history."""
+    """A `known` node still matches while feature discovery restarts and its labels are missing."""
     return all(
         node.labels[key] == value
         if key in node.labels

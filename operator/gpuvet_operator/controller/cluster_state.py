@@ -69,12 +69,12 @@ class Cluster:
         pod = self.pods.items.get(names.pod_name(node))
         return pod and replace(pod, sandbox_error=self._sandbox_errors.get(pod.uid))
 
-    def free_places(self, validation: str) -> int:
+    def free_pod_slots(self, validation: str) -> int:
         job = self.jobs.get(validation)
         return job.validation.spec.max_concurrent - sum(not p.workload for p in self._live(job)) if job else 0
 
-    def free_workload_places(self, validation: str) -> int:
-        """These are apart from the nodes' own, which long pulls and steps would otherwise starve."""
+    def free_workload_slots(self, validation: str) -> int:
+        """Workloads have their own slots, so that long pulls and steps cannot delay the nodes' validation."""
         if (job := self.jobs.get(validation)) is None:
             return 0
         spec, pods = job.validation.spec, sum(bool(pod.workload) for pod in self._live(job))

@@ -50,7 +50,7 @@ class Lease:
         raise LeaseLost(f"the Lease was not renewed for {_TRUSTED_SECONDS} s, or another replica holds it")
 
     async def release(self) -> None:
-        """Spare the other replica the wait."""
+        """Give up the Lease, so that the other replica need not wait for it to expire."""
         if self.held:
             self._renewed_at = float("-inf")
             with contextlib.suppress(*TRANSPORT_ERRORS):

@@ -21,7 +21,7 @@ from gpuvet_operator.controller.lease import Lease
 from gpuvet_operator.fleet.ownership import STATES, WORKLOAD_STATES, Fleet, Member
 from gpuvet_operator.kube.client import Api
 from gpuvet_operator.kube.resync import Resync
-from gpuvet_operator.nodes.freshness import keeps_off, upgrade_broke_off
+from gpuvet_operator.nodes.freshness import maintenance_in_progress, upgrade_failed
 from gpuvet_operator.nodes.labels_and_conditions import label_faults, labels
 
 # Each metric's name, labels and meaning. docs/reference/metrics.md is made from these.
@@ -132,8 +132,8 @@ def _nodes(fleet: Fleet) -> Iterator[Sample]:
         for fault in label_faults(record):
             for entry in fault.evidence.get("labels", []):
                 yield "node_label_mismatch", [node, entry["label"]], 1
-        marks = labels(record)
-        versions = (marks.get(names.DRIVER_VERSION, ""), marks.get(names.CUDA_VERSION, ""))
+        node_labels = labels(record)
+        versions = (node_labels.get(names.DRIVER_VERSION, ""), node_labels.get(names.CUDA_VERSION, ""))
         drivers[versions] += 1
         yield "node_info", [node, validation, *versions], 1
         if record.measured_at:
@@ -204,17 +204,17 @@ def _for_alerts(fleet: Fleet, now: datetime) -> Iterator[Sample]:
 
 
 def _excuse(member: Member, spec: Spec, now: datetime) -> str | None:
-    """Say why the node's verdict, or its lack of one, should wake nobody."""
+    """Return the cause for which the node should raise no alert, if there is one."""
     node, state = member.node, member.record.state
     since = state.starting_since if state.last_run else node.created
     # The grace has already turned into Unknown each failure that a driver's installation can explain.
     failed = state.last_run is not None and state.last_run.verdict is Verdict.FAILED
-    # The GPU Operator leaves its own cordon on a node whose upgrade has failed, and nobody is at work there.
-    abandoned = upgrade_broke_off(state) and member.record.verdict is not Verdict.PASSED
+    # The GPU Operator leaves its cordon on a node whose upgrade has failed. That is no planned maintenance.
+    abandoned = upgrade_failed(state) and member.record.verdict is not Verdict.PASSED
     causes = {
         "Leaving": node.leaving,
         "NotReady": not node.ready,
-        "Changing": keeps_off(state),
+        "Changing": maintenance_in_progress(state),
         "Cordoned": node.cordoned and not abandoned,
         "Starting": since is not None and now < since + spec.startup_grace and not failed,
         # These are last, as they do not excuse a stuck start-up taint.
@@ -237,7 +237,7 @@ class OperatorCollector:
         yield "operator_queued_nodes", [], len(cluster.queue) * leads
         yield "operator_erring_nodes", [], cluster.queue.failing
         yield "operator_last_sync_timestamp_seconds", [], self._resync.succeeded_at
-        # Of every node: one that nothing selects stays behind its start-up taint for good.
+        # Unselected nodes are included, since nothing will ever lift their start-up taint.
         for node in cluster.nodes.items.values():
             yield from (("node_tainted", [node.name, key], 1) for key in filter(node.has_taint, names.TAINTS))
         answers = sum((api.answers for api in self._apis), Counter[tuple[str, int]]())

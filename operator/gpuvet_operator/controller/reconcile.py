@@ -12,7 +12,7 @@ from gpuvet_operator.controller.writer import Writer
 from gpuvet_operator.kube.client import REPORTS, Api, ApiError
 from gpuvet_operator.kube.stall_detector import StallDetector
 from gpuvet_operator.plan import actions as a
-from gpuvet_operator.plan.node import leave, plan
+from gpuvet_operator.plan.node import plan, plan_cleanup
 from gpuvet_operator.pods.job import Job
 
 
@@ -24,16 +24,16 @@ class Reconciler:
         self._writer = Writer(cluster, api)
         self._stalls = stalls
         self._clock = clock
-        self._pods = {False: Slots(cluster.free_places), True: Slots(cluster.free_workload_places)}
+        self._pods = {False: Slots(cluster.free_pod_slots), True: Slots(cluster.free_workload_slots)}
         self._taints = Slots(cluster.free_taints)
 
     async def __call__(self, name: str) -> float | None:
-        """Bring one node up to date, and return the seconds until it next needs a look."""
+        """Bring one node up to date, and return the seconds until it must be planned again."""
         try:
             with self._stalls.during(f"node {name}"):
                 return await self._reconcile(name, self._cluster.pod_for(name))
         except Exception:
-            # Its place in the taint budget is kept: a write that got no answer may still have been made.
+            # Its slot in the taint budget is kept: a write that got no answer may still have been made.
             for slots in self._pods.values():
                 slots.release(name)
             raise
@@ -48,7 +48,7 @@ class Reconciler:
         if node and job:
             actions = plan(job, node, pod, stored, now)
         else:
-            actions = leave(node, pod, stored, now, cluster.jobs, may_taint=cluster.config.may_taint)
+            actions = plan_cleanup(node, pod, stored, now, cluster.jobs, may_taint=cluster.config.may_taint)
         for slots in {*self._pods.values(), self._taints} - set(map(self._slots_for, actions)):
             slots.release(name)
         deletion_error, delay = None, None

@@ -1,4 +1,4 @@
-"""/metrics and the probes. They share the operator's event loop, so an answer shows that it turns."""
+"""/metrics and the probes. They share the operator's event loop, so an answer shows that it is running."""
 
 from collections.abc import Callable, Sequence
 

@@ -1,4 +1,4 @@
-"""Places of which each GpuValidation has only so many: pods at once, and tainted nodes."""
+"""Each GpuValidation's limit on pods or on tainted nodes, with a queue of the nodes that wait."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
@@ -6,35 +6,35 @@ from collections.abc import Callable, Iterator
 
 class Slots:
     def __init__(self, free: Callable[[str], int]) -> None:
-        """`free` gives a validation's limit, less the places that the caches show to be taken."""
+        """`free` gives a validation's limit, less the slots that the caches show to be in use."""
         self._free = free
-        # A grant holds a place from the decision to write until the write is in the cache.
+        # A grant holds a slot from the decision to write until the write is in the cache.
         self._granted: dict[str, str] = {}
         # For each validation and rank, the nodes in order of arrival.
         self._waiting: defaultdict[str, defaultdict[int, dict[str, None]]] = defaultdict(
             lambda: defaultdict(dict)
         )
-        self._lines: dict[str, tuple[str, int]] = {}
+        self._positions: dict[str, tuple[str, int]] = {}
 
     def acquire(self, node: str, validation: str, rank: int = 0) -> bool:
-        """Take a place, or join the line for one. The lowest rank goes first."""
+        """Take a slot, or queue for one. The lowest rank goes first."""
         if self._granted.get(node) == validation:
             return True
-        if self._lines.get(node) == (validation, rank):
+        if self._positions.get(node) == (validation, rank):
             return False
         self.release(node)
-        if validation not in self._waiting and self._room(validation) > 0:
+        if validation not in self._waiting and self._available(validation) > 0:
             self._granted[node] = validation
             return True
         self._waiting[validation][rank][node] = None
-        self._lines[node] = validation, rank
+        self._positions[node] = validation, rank
         return False
 
     def release(self, node: str) -> None:
         """The node has what it waited for, or no longer wants it."""
         self._granted.pop(node, None)
-        if node in self._lines:
-            validation, rank = self._lines.pop(node)
+        if node in self._positions:
+            validation, rank = self._positions.pop(node)
             ranks = self._waiting[validation]
             del ranks[rank][node]
             if not ranks[rank]:
@@ -43,13 +43,13 @@ class Slots:
                 del self._waiting[validation]
 
     def grant(self) -> Iterator[str]:
-        """Give each free place to the next node in line, and yield those nodes."""
+        """Give each free slot to the next node in the queue, and yield those nodes."""
         for validation in list(self._waiting):
-            while (ranks := self._waiting.get(validation)) and self._room(validation) > 0:
+            while (ranks := self._waiting.get(validation)) and self._available(validation) > 0:
                 node = next(iter(ranks[min(ranks)]))
                 self.release(node)
                 self._granted[node] = validation
                 yield node
 
-    def _room(self, validation: str) -> int:
+    def _available(self, validation: str) -> int:
         return self._free(validation) - Counter(self._granted.values())[validation]

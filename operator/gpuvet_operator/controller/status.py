@@ -33,7 +33,7 @@ async def keep_statuses(
         await cluster.changed.wait()
         cluster.changed.clear()
         pause = _PAUSE_SECONDS + _PAUSE_SECONDS_PER_NODE * len(cluster.nodes.items)
-        counted = _requests(cluster)
+        tokens = _revalidate_tokens(cluster)
         versions = {name: cluster.validations.version(name) for name in cluster.validations.items}
         for fleet in cluster.fleets():
             name = fleet.job.validation.name
@@ -44,15 +44,15 @@ async def keep_statuses(
                 logger.warning("GpuValidation %s: cannot write its status: %r", name, error)
                 cluster.changed.set()
                 pause = max(pause, _RETRY_SECONDS)
-        await _rest(cluster, pause, counted)
+        await _pause(cluster, pause, tokens)
 
 
-def _requests(cluster: Cluster) -> list[str | None]:
+def _revalidate_tokens(cluster: Cluster) -> list[str | None]:
     validations, nodes = cluster.validations.items.values(), cluster.nodes.items.values()
     return [each.revalidate for each in validations] + [node.revalidate for node in nodes]
 
 
-async def _rest(cluster: Cluster, seconds: float, counted: list[str | None]) -> None:
+async def _pause(cluster: Cluster, seconds: float, tokens: list[str | None]) -> None:
     changed = False
     with contextlib.suppress(TimeoutError):
         async with asyncio.timeout(seconds):
@@ -61,7 +61,7 @@ async def _rest(cluster: Cluster, seconds: float, counted: list[str | None]) -> 
                 cluster.changed.clear()
                 changed = True
                 ready = any(says_ready(each.status) for each in cluster.validations.items.values())
-                if ready and _requests(cluster) != counted:
+                if ready and _revalidate_tokens(cluster) != tokens:
                     break
     if changed:
         cluster.changed.set()

@@ -80,8 +80,8 @@ class Writer:
             # An admission webhook that is down gives a 500 while the API server itself is well.
             if (error.may_pass or error.status not in _REFUSALS) and "webhook" not in error.message:
                 raise
-            born = {"uid": str(uuid.uuid4()), "creationTimestamp": encode(now)}
-            return replace(Pod.from_json(manifest | {"metadata": metadata | born}), refusal=error.message)
+            created = {"uid": str(uuid.uuid4()), "creationTimestamp": encode(now)}
+            return replace(Pod.from_json(manifest | {"metadata": metadata | created}), refusal=error.message)
         return None
 
     async def delete(self, resource: Resource, name: str, uid: str | None = None) -> None:
@@ -110,7 +110,7 @@ class Writer:
         logger.info("%s: %s: %s", node, event["reason"], event["message"])
         try:
             await self._api.send("POST", EVENTS.path(), event, retries=0)
-        except TRANSPORT_ERRORS as error:  # the node itself holds the same news
+        except TRANSPORT_ERRORS as error:  # the node's conditions say the same
             logger.warning("%s: cannot post the event: %r", node, error)
 
     async def read_log(self, pod: Pod, container: str) -> str:

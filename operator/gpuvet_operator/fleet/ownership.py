@@ -1,4 +1,4 @@
-"""Which nodes each GpuValidation owns, and where each of them and its workloads stand."""
+"""Which nodes each GpuValidation owns, and the state of each node and of its workloads."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -12,7 +12,7 @@ from gpuvet_operator.api.record import Record, WorkloadResult
 from gpuvet_operator.api.validation import selecting
 from gpuvet_operator.nodes.gating import deserves_taint
 from gpuvet_operator.nodes.labels_and_conditions import label_faults, labels
-from gpuvet_operator.nodes.schedule import is_owed
+from gpuvet_operator.nodes.schedule import needs_new_run
 from gpuvet_operator.pods.job import Job
 from gpuvet_operator.workloads.runs import is_unanswered, listed
 
@@ -86,21 +86,21 @@ def fleets(jobs: Sequence[Job], nodes: Iterable[Node], records: Mapping[str, Rec
 
 
 def _state(job: Job, node: Node, record: Record) -> str:
-    """A node counts only once its verdict answers the current request and is on the node."""
+    """A node is pending until its verdict is for the current request and is in its labels."""
     published = node.labels.get(names.VALIDATED) == labels(record).get(names.VALIDATED)
-    if record.verdict is None or not published or is_owed(record, job.request(node, record)):
+    if record.verdict is None or not published or needs_new_run(record, job.request(node, record)):
         return "pending"
     return known_verdict(record.verdict).lower()
 
 
 def _workload_states(job: Job, member: Member) -> Iterator[tuple[str, str, WorkloadResult | None]]:
     node, record = member.node, member.record
-    request, marks = job.request(node, record), labels(record)
+    request, node_labels = job.request(node, record), labels(record)
     for workload in listed(job, node, record):
         result, label = record.workload(workload.name), names.WORKLOAD_PREFIX + workload.name
         if member.state != "passed":
             state = "pending" if member.state == "pending" else "skipped"
-        elif result is None or is_unanswered(result, request) or node.labels.get(label) != marks[label]:
+        elif result is None or is_unanswered(result, request) or node.labels.get(label) != node_labels[label]:
             state = "pending"
         else:
             current = result.state.last_run.request.spec == job.workloads[workload.name]

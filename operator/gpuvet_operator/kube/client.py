@@ -83,7 +83,7 @@ def leases(namespace: str | None) -> Resource:
 
 
 class Api:
-    """A passing fault is retried here a few times. A conflict is the caller's, who must read again first."""
+    """Retries transient errors a few times. After a conflict, the caller must read the object again."""
 
     def __init__(self, configuration: Any, before_write: Callable[[], Awaitable[None]] | None = None) -> None:
         self._configuration = configuration

@@ -1,4 +1,4 @@
-"""Fills a cache with a list and keeps it current with a watch, where kopf is not at hand or will not do."""
+"""Fills a cache with a list and keeps it current with a watch, where kopf is not used."""
 
 from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from typing import Generic, TypeVar

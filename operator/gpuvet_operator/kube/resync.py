@@ -12,7 +12,7 @@ from gpuvet_operator.kube.store import Store
 
 logger = logging.getLogger(__name__)
 
-# A relist that comes back empty is not seen at all, so every cache is also listed by the clock.
+# kopf calls no handler when its relist finds nothing, so every cache is also listed at intervals.
 _LARGE, _LARGE_SECONDS, _SMALL_SECONDS = (NODES, REPORTS), 1800, 30
 _QUIET_SECONDS = 2  # kopf does not say when its relist has ended
 _RETRY_SECONDS = 2

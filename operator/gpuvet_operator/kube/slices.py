@@ -28,7 +28,7 @@ class SliceWatcher:
         self._last_error = ""
 
     async def load(self) -> None:
-        """Try once. After a passing fault, what was known before stands."""
+        """Try once. After a transient error, the store keeps what it had."""
         try:
             if resource := await self._served():
                 query = {"fieldSelector": f"spec.driver={DRIVER}"}
@@ -56,7 +56,7 @@ class SliceWatcher:
                 self._failed(error)
 
     async def _served(self) -> Resource | None:
-        """Anyone may read discovery, while a list of an absent API is refused before it is found absent."""
+        """Ask discovery, which anyone may read. Listing an absent API can give 403 in place of 404."""
         try:
             group = await self._api.json("GET", f"/apis/{_GROUP}")
         except ApiError as error:

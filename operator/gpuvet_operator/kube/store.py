@@ -1,6 +1,6 @@
 """A cache of slim views, fed by watches, by the answers to our own writes, and by full lists.
 
-Those three race, so the resourceVersion decides which news is the latest.
+Those three race, so the resourceVersion decides which update is the latest.
 """
 
 from collections.abc import AsyncIterator, Callable
@@ -18,7 +18,7 @@ class Store(Generic[T]):
         self.items: dict[str, T] = {}
         self._parse = parse
         self._on_change = on_change
-        self._versions: dict[str, int] = {}  # outlives an item, so that late news cannot revive it
+        self._versions: dict[str, int] = {}  # outlives an item, so that a late update cannot revive it
         self._touched: set[str] = set()
 
     def version(self, name: str) -> str:

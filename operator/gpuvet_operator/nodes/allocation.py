@@ -9,7 +9,7 @@ from gpuvet_operator.api.dra import DraOffer
 from gpuvet_operator.api.node import Node
 from gpuvet_operator.api.record import Record
 
-# With these two, a scrape and an evaluation of the alert still fit within two minutes.
+# These two are short enough for the alert to fire within two minutes, scrape and evaluation included.
 _UNHEALTHY_GRACE = timedelta(seconds=30)
 _RESTART_GRACE = timedelta(seconds=60)  # none is allocatable while the plugin restarts
 # On a new node, the plugin starts after the toolkit and so after our first pass.
@@ -54,7 +54,7 @@ def _nothing_offers_gpus(record: Record, node: Node) -> bool:
     offered = node.advertises_gpus or node.has_other_plugin or node.dra.has_devices
     if offered or node.deploy_label("device-plugin") == "false":
         return False
-    if node.dra is DraOffer.UNKNOWN:  # so only a plugin that has gone is certain
+    if node.dra is DraOffer.UNKNOWN:  # DRA may offer them, so only a plugin that has gone is reported
         return record.state.advertised
     # No plugin starts on a node whose driver is broken, and that failure says more.
     run = record.state.last_run

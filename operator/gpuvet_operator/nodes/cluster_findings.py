@@ -11,7 +11,7 @@ from gpuvet_operator.api.record import Record, State
 from gpuvet_operator.api.request import Request
 from gpuvet_operator.api.spec import Spec
 from gpuvet_operator.nodes.allocation import plugin_is_off, unallocatable
-from gpuvet_operator.nodes.freshness import keeps_off
+from gpuvet_operator.nodes.freshness import maintenance_in_progress
 from gpuvet_operator.nodes.history import startup_ends
 from gpuvet_operator.pods.job import Job
 
@@ -23,15 +23,15 @@ def audit(record: Record, node: Node, request: Request, job: Job, now: datetime)
     measured, run = record.measured(), record.state.last_run
     if measured is None or run is None:
         return record
-    if record.hosts_vms:  # which offers containers no GPU, and has no labels about CUDA
+    if record.hosts_vms:  # a VM host offers containers no GPU, and has no CUDA labels
         timers = dict.fromkeys(
             f"{each}_since" for each in ("unadvertised", "unallocatable", "unlabelled", "miscounted")
         )
-        return _showing(record.with_state(advertised=False, **timers), measured, [])
+        return _with_cluster_findings(record.with_state(advertised=False, **timers), measured, [])
     # After a change of MIG layout it is our own count that is out of date, until the run that follows.
     # A pod that requested GPUs has not seen them all, and CDI leaves out a MIG GPU with no instance.
     saw_all = not (run.request.gpus or run.request.mig_on_demand)
-    counted = request.same_mig(run.request) and saw_all and not keeps_off(record.state)
+    counted = request.same_mig(run.request) and saw_all and not maintenance_in_progress(record.state)
     gpus = (record.gpus or ()) if counted else ()
     miscounted = expected_capacity(node.labels, gpus, node.gpu_capacity) is not None
     state = _follow_timers(record, node, job, miscounted, now)
@@ -42,17 +42,17 @@ def audit(record: Record, node: Node, request: Request, job: Job, now: datetime)
     if (since := state.unadvertised_since) and now >= max(since + GRACE, starting or since):
         text = f"The node has advertised no GPU since {since:%Y-%m-%d %H:%M} UTC."
         findings.append(finding(Check.CLUSTER, Reason.GPUS_NOT_ADVERTISED, text, since=since))
-    elif (lack := unallocatable(record, node)) and (since := state.unallocatable_since):
-        findings += [lack.finding] if now >= since + lack.grace else []
+    elif (problem := unallocatable(record, node)) and (since := state.unallocatable_since):
+        findings += [problem.finding] if now >= since + problem.grace else []
     if (since := state.unlabelled_since) and now >= since + GRACE:
         text = f"The node has had none of the nvidia.com/cuda.* labels since {since:%Y-%m-%d %H:%M} UTC."
         labels = [{"label": VERSION_LABELS[0], "measured": record.driver_version}]
         findings.append(finding(Check.CLUSTER, Reason.LABELS_MISSING, text, since=since, labels=labels))
-    return _showing(record, measured, findings)
+    return _with_cluster_findings(record, measured, findings)
 
 
-def _showing(record: Record, measured: Report, findings: list[Finding]) -> Record:
-    """Keep findings that say the same already, with any fields and order that a later version gave them."""
+def _with_cluster_findings(record: Record, measured: Report, findings: list[Finding]) -> Record:
+    """Keep stored findings that are unchanged, with any fields and order that a later version gave them."""
     stored = [f for f in record.findings if f.check is Check.CLUSTER]
     findings = [next((f for f in stored if replace(f, originals=()) == new), new) for new in findings]
     report = measured.adding([*findings, *record.foreign_findings()])
@@ -63,11 +63,11 @@ def _showing(record: Record, measured: Report, findings: list[Finding]) -> Recor
 
 
 def grace_ends(record: Record, node: Node, spec: Spec) -> list[datetime | None]:
-    state, lack = record.state, unallocatable(record, node)
+    state, problem = record.state, unallocatable(record, node)
     starts = (state.unadvertised_since, state.unlabelled_since, state.miscounted_since)
     return [
         startup_ends(state, spec),
-        state.unallocatable_since + lack.grace if lack and state.unallocatable_since else None,
+        state.unallocatable_since + problem.grace if problem and state.unallocatable_since else None,
         *(start + GRACE for start in starts if start),
     ]
 
@@ -77,10 +77,11 @@ def _follow_timers(record: Record, node: Node, job: Job, miscounted: bool, now: 
         return (start or now.replace(microsecond=0)) if holds and settled else None
 
     state = record.state
-    settled = node.ready and not keeps_off(state)  # the GPU Operator stops its plugin during a change
+    # The GPU Operator stops its device plugin during maintenance.
+    settled = node.ready and not maintenance_in_progress(state)
     # Only a node that once advertised GPUs can stop: under DRA, none ever does.
     advertised = (state.advertised and not plugin_is_off(node)) or bool(node.advertises_gpus)
-    lack = unallocatable(record.with_state(advertised=advertised), node)
+    problem = unallocatable(record.with_state(advertised=advertised), node)
     starting = now < (startup_ends(state, job.validation.spec) or now)
     awaits_plugin = starting and not node.advertises_gpus  # which starts only after the driver
     labels_due = job.discovery and record.driver_version is not None and _may_run_discovery(node)
@@ -88,7 +89,7 @@ def _follow_timers(record: Record, node: Node, job: Job, miscounted: bool, now: 
         state,
         advertised=advertised,
         unadvertised_since=since(state.unadvertised_since, advertised and not node.advertises_gpus),
-        unallocatable_since=since(state.unallocatable_since, lack is not None and not awaits_plugin),
+        unallocatable_since=since(state.unallocatable_since, problem is not None and not awaits_plugin),
         miscounted_since=since(state.miscounted_since, miscounted),
         unlabelled_since=since(state.unlabelled_since, labels_due and not has_version_labels(node.labels)),
     )

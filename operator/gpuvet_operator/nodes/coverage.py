@@ -12,10 +12,10 @@ from gpuvet_operator.api.request import Request, Run
 from gpuvet_operator.api.spec import Spec
 
 
-def standing_for_want_of_a_gpu(record: Record, run: Run) -> Report | None:
-    """While the scheduler has no GPU to give the pod, the verdict of this boot and driver stands."""
-    before, last, lead = record.measured(), record.state.last_run, run.report.findings[:1]
-    if not (before and last and lead) or not lead[0].evidence.get("noGpuToGive"):
+def earlier_report_if_no_gpu_free(record: Record, run: Run) -> Report | None:
+    """While the scheduler has no GPU to give the pod, keep the verdict from this boot and driver."""
+    before, last, first = record.measured(), record.state.last_run, run.report.findings[:1]
+    if not (before and last and first) or not first[0].evidence.get("noGpuToGive"):
         return None
     same = (
         run.request.same_settings(last.request) and run.report.facts.driver_version == record.driver_version
@@ -27,10 +27,10 @@ def standing_for_want_of_a_gpu(record: Record, run: Run) -> Report | None:
     return Report(before.verdict, (*(f for f in before.findings if f != note), note))
 
 
-def unrefuted(record: Record, run: Run, node: Node, spec: Spec) -> Iterator[Finding]:
+def failures_not_retested(record: Record, run: Run, node: Node, spec: Spec) -> Iterator[Finding]:
     """A pod cannot choose its GPUs, and a pass on others says nothing of those that failed."""
     failure, facts = record.last_failure, run.report.facts
-    # A node offers none while its device plugin restarts, which does not make one GPU all of them.
+    # While the device plugin restarts the node offers 0 GPUs, and a pod with one has not been given all.
     resource = spec.gpu_access.resource_name
     given_all = 0 < node.offers(resource) <= (run.request.gpus or 0)
     held_back = any(each.resource == resource for each in node.shortfalls)  # most likely the GPU that failed
@@ -50,7 +50,7 @@ def coverage(report: Report, request: Request, node: Node, spec: Spec) -> tuple[
     if facts.vectoradd is not None:
         tested = {result.gpu.index for result in facts.vectoradd if not is_busy(result, facts)}
         return len(tested), max(facts.gpus_held, len(facts.gpus), len(tested))
-    if request.gpus and report.verdict is Verdict.PASSED:  # the log was out of reach
+    if request.gpus and report.verdict is Verdict.PASSED:  # the pod's log could not be read
         return request.gpus, max(request.gpus, node.offers(spec.gpu_access.resource_name))
     return None, None
 

@@ -15,16 +15,14 @@ _QUIET_REASONS = (*Reason.having(Trait.NO_GPU_TO_TEST), Reason.STALE)
 
 
 def node_events(record: Record, node: Node, now: datetime) -> list[Json]:
-    news = (c for c in conditions(record, node) if _is_news(c, node.conditions.get(c.type)))
-    return [_condition_event(condition, record, node, now) for condition in news]
+    changed = (c for c in conditions(record, node) if _deserves_event(c, node.conditions.get(c.type)))
+    return [_condition_event(condition, record, node, now) for condition in changed]
 
 
 def allocation_events(record: Record, before: Record, node: Node, now: datetime) -> list[Json]:
     """GpuNotAllocatable changes no condition, so it needs an event of its own."""
-    now_has, had = (
-        [f for f in r.findings if f.reason is Reason.GPU_NOT_ALLOCATABLE] for r in (record, before)
-    )
-    return [] if had else [_event(f.reason, f.message, node, now, normal=False) for f in now_has]
+    has, had = ([f for f in r.findings if f.reason is Reason.GPU_NOT_ALLOCATABLE] for r in (record, before))
+    return [] if had else [_event(f.reason, f.message, node, now, normal=False) for f in has]
 
 
 def taint_event(record: Record, node: Node, now: datetime) -> Json:
@@ -47,7 +45,7 @@ def taint_left_event(keys: list[str], node: Node, now: datetime) -> Json:
     return _event("GpuTaintLeft", text, node, now, normal=False)
 
 
-def _is_news(condition: Condition, before: Condition | None) -> bool:
+def _deserves_event(condition: Condition, before: Condition | None) -> bool:
     if before and (before.status, before.reason) == (condition.status, condition.reason):
         return False
     if condition.type == names.LABELS_ACCURATE:

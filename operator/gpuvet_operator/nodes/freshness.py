@@ -1,4 +1,4 @@
-"""Reboots, driver upgrades and MIG changes: when to keep off a node, and when its verdict lapses."""
+"""Reboots, driver upgrades and MIG changes: when to start no pod, and when a verdict is out of date."""
 
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -11,7 +11,7 @@ from gpuvet_operator.api.dra import DraOffer
 from gpuvet_operator.api.node import Node
 from gpuvet_operator.api.record import Change, Record, State
 
-# One step of a change that lasts this long may last for ever, and the node must not go unjudged.
+# A step of a change that lasts this long counts as stuck, and the node is validated anyway.
 STUCK_CHANGE = timedelta(minutes=30)
 
 _UPGRADE_LABEL, _MIG_LABEL = "nvidia.com/gpu-driver-upgrade-state", "nvidia.com/mig.config.state"
@@ -56,20 +56,20 @@ def is_stale(record: Record) -> bool:
     return any(f.reason is Reason.STALE for f in record.findings)
 
 
-def keeps_off(state: State) -> bool:
+def maintenance_in_progress(state: State) -> bool:
     """A pod that holds a GPU can block the driver's unload, and would measure a half-made node."""
     return state.change is not None and _is_under_way(state.change) and not state.change.stuck
 
 
-def upgrade_broke_off(state: State) -> bool:
+def upgrade_failed(state: State) -> bool:
     change = state.change
     return change is not None and (
         change.upgrade == _FAILED or (change.stuck and change.upgrade not in _NO_UPGRADE)
     )
 
 
-def gives_up_waiting_at(state: State) -> datetime | None:
-    return state.change.since + STUCK_CHANGE if state.change and keeps_off(state) else None
+def maintenance_deadline(state: State) -> datetime | None:
+    return state.change.since + STUCK_CHANGE if state.change and maintenance_in_progress(state) else None
 
 
 def _is_under_way(change: Change) -> bool:
@@ -83,11 +83,11 @@ def _upgrade_step(node: Node) -> str:
 
 
 def _follow_change(record: Record, node: Node, now: datetime) -> Record:
-    """Count each step. The count is part of the request, so it voids a run under way and owes a new one."""
+    """Count each step. The count is part of the request, so a step cancels a run and asks for a new one."""
     state, before = record.state, record.state.change
     change = Change(_upgrade_step(node), node.labels.get(_MIG_LABEL, ""), now)
     if before and (before.upgrade, before.mig) == (change.upgrade, change.mig):
-        deadline = gives_up_waiting_at(state)
+        deadline = maintenance_deadline(state)
         if deadline is None or now < deadline:
             return record
         return record.with_state(change=replace(before, stuck=True), changes=state.changes + 1)

@@ -13,7 +13,7 @@ FAILURES_TO_CONFIRM = 2
 
 
 def deserves_taint(record: Record, tainting: Tainting) -> bool:
-    """Only a run counts. Under GpusNotAdvertised no GPU pod lands, and a taint could keep the plugin off."""
+    """Only failed runs count. For GpusNotAdvertised, a taint could keep the device plugin from returning."""
     run = record.state.last_run
     if not (tainting.enabled and tainting.on_failure and run and run.verdict is Verdict.FAILED):
         return False
@@ -27,7 +27,7 @@ def follow_gate(record: Record, node: Node, tainting: Tainting, now: datetime) -
 
 
 def gate_opens_at(record: Record, tainting: Tainting) -> datetime | None:
-    """When a node with no verdict is let through. One whose failure no pass has refuted never is."""
+    """Return when the start-up taint is lifted without a pass: never, if the node has failed since one."""
     since, deadline = record.state.gated_since, tainting.startup_deadline
     suspect = record.verdict is Verdict.FAILED or record.state.suspect
     if since is None or deadline is None or suspect or tainting.dry_run or not tainting.enabled:

@@ -1,4 +1,4 @@
-"""A run's result in the light of earlier runs on the same node."""
+"""Combines a run's report with the node's earlier runs to give its verdict."""
 
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -10,8 +10,13 @@ from gpuvet_operator.api.node import WORKLOAD_CONFIG, Node
 from gpuvet_operator.api.record import LastRun, Record, State, shows_vm_host
 from gpuvet_operator.api.request import Run
 from gpuvet_operator.api.spec import Spec
-from gpuvet_operator.nodes.coverage import coverage, standing_for_want_of_a_gpu, too_few_gpus, unrefuted
-from gpuvet_operator.nodes.gpu_results import let_results_stand, remember
+from gpuvet_operator.nodes.coverage import (
+    coverage,
+    earlier_report_if_no_gpu_free,
+    failures_not_retested,
+    too_few_gpus,
+)
+from gpuvet_operator.nodes.gpu_results import reuse_earlier_results, updated_results
 from gpuvet_operator.nodes.unhealthy_gpus import note_verified
 
 # A healthy driver can take many seconds to wake its GPUs, however short the user's timeout is.
@@ -36,14 +41,14 @@ _VM_HOST_FIX = (
 def conclude(record: Record, run: Run, node: Node, spec: Spec) -> Record:
     """Return the record with this run as its latest."""
     state, request = record.state, run.request
-    if standing := standing_for_want_of_a_gpu(record, run):
-        return _with_run(record.showing(standing), run, standing.verdict)
+    if earlier := earlier_report_if_no_gpu_free(record, run):
+        return _with_last_run(record.showing(earlier), run, earlier.verdict)
     report = _excuse_vm_host(run.report, node)
-    known = remember(state.gpu_results, report)
-    report = let_results_stand(report, known)
+    known = updated_results(state.gpu_results, report)
+    report = reuse_earlier_results(report, known)
     if request.gpus and report.verdict is Verdict.PASSED:
-        report = report.adding(unrefuted(record, run, node, spec))
-    only_stands = report.verdict is Verdict.FAILED and run.report.verdict is not Verdict.FAILED
+        report = report.adding(failures_not_retested(record, run, node, spec))
+    only_earlier_failures = report.verdict is Verdict.FAILED and run.report.verdict is not Verdict.FAILED
     if request.gpus:
         report = report.adding(too_few_gpus(spec, report.facts))
     if any(map(is_hang, record.findings)):
@@ -59,17 +64,17 @@ def conclude(record: Record, run: Run, node: Node, spec: Spec) -> Record:
         record = record.with_state(
             proven_access=request.access, failures=0, suspect=False, starting_since=None
         )
-    elif report.verdict is Verdict.FAILED and not only_stands:
+    elif report.verdict is Verdict.FAILED and not only_earlier_failures:
         record = record.with_state(failures=state.failures + 1, suspect=True)
     tested, total = coverage(report, request, node, spec)
-    return _with_run(replace(record, gpus_tested=tested, gpus_total=total), run, report.verdict)
+    return _with_last_run(replace(record, gpus_tested=tested, gpus_total=total), run, report.verdict)
 
 
 def startup_ends(state: State, spec: Spec) -> datetime | None:
     return state.starting_since + spec.startup_grace if state.starting_since else None
 
 
-def _with_run(record: Record, run: Run, verdict: Verdict) -> Record:
+def _with_last_run(record: Record, run: Run, verdict: Verdict) -> Record:
     before = record.state.last_run
     misses = 0 if verdict is Verdict.PASSED else (before.misses if before else 0) + 1
     record = record.with_state(
@@ -115,7 +120,7 @@ def _blame_the_node(report: Report) -> Report:
 
 
 def _excuse_vm_host(report: Report, node: Node) -> Report:
-    """Such a host has no NVIDIA runtime either, so all else that the run found is beside the point."""
+    """Such a host has no NVIDIA runtime either, so the run's other findings are dropped."""
     found = next(filter(shows_vm_host, report.findings), None)
     if found is None or node.labels.get(WORKLOAD_CONFIG) == "container":
         return report
@@ -140,6 +145,7 @@ def _access_reasons(report: Report, node: Node) -> tuple[Reason, ...]:
 
 
 def _excuse(report: Report, reasons: tuple[Reason, ...], hint: str) -> Report:
+    """Turn errors with these reasons into warnings, and Failed into Unknown unless other errors remain."""
     doubtful = [f for f in report.findings if f.reason in reasons and f.severity is Severity.ERROR]
     if not doubtful:
         return report

@@ -55,7 +55,7 @@ def _passed(record: Record) -> str:
         return (
             f"Tested {tested} of the node's {total} GPUs, with a correct vectorAdd on this boot and driver."
         )
-    if not total and run and run.request.mig_on_demand:  # the counts were in a log that was out of reach
+    if not total and run and run.request.mig_on_demand:  # the counts were in a log that could not be read
         return "At least one GPU has returned a correct vectorAdd on this boot and driver."
     return "Every GPU available to CUDA has returned a correct vectorAdd on this boot and driver."
 

@@ -12,10 +12,10 @@ TAIL_LINES, TAIL_CHARACTERS = 20, 2000
 
 def note_failure(record: Record, before: Record, log: str | None, now: datetime) -> Record:
     """`log` is that of the run that has just ended, if one has."""
-    news = log is not None or (before.verdict, before.reason) != (record.verdict, record.reason)
-    if record.verdict is not Verdict.FAILED or not news:
+    is_new = log is not None or (before.verdict, before.reason) != (record.verdict, record.reason)
+    if record.verdict is not Verdict.FAILED or not is_new:
         return record
-    lead = record.findings[0]
+    first = record.findings[0]
     uuids = dict.fromkeys(
         plain(gpu["uuid"], 80)
         for found in record.findings
@@ -25,8 +25,8 @@ def note_failure(record: Record, before: Record, log: str | None, now: datetime)
     )
     failure = Failure(
         now.replace(microsecond=0),
-        lead.reason,
-        lead.message,
+        first.reason,
+        first.message,
         tuple(uuids),
         record.driver_version,
         record.boot_id,

@@ -11,20 +11,19 @@ from gpuvet_operator.api.node import Node
 from gpuvet_operator.api.record import Record
 from gpuvet_operator.api.request import Request
 from gpuvet_operator.api.spec import Spec
-from gpuvet_operator.nodes.freshness import is_stale, keeps_off
+from gpuvet_operator.nodes.freshness import is_stale, maintenance_in_progress
 from gpuvet_operator.nodes.history import startup_ends
 
 FIRST_RETRY = timedelta(seconds=30)
 LONGEST_RETRY = timedelta(minutes=10)
 LONGEST_BUSY_RETRY = timedelta(minutes=30)  # a loaded fleet stays busy for days
 LONGEST_STARTUP_RETRY = timedelta(minutes=1)  # a new node idles until it has passed
-# Nothing is wrong, but no GPU was there to test, and that can last for days.
 _PROMPT_RECOUNTS = 3  # a new node's plugin appears, and then restarts once: its count falls and returns
 _JITTER = 0.1
 
 
 class Rank(IntEnum):
-    """When runs must wait for a place, the lowest goes first."""
+    """When runs must wait for a slot, the lowest goes first."""
 
     WAITING = 0  # the node has no verdict for this boot and driver, or is held back until it passes
     REQUESTED = 1
@@ -33,15 +32,17 @@ class Rank(IntEnum):
 
 def due(record: Record, node: Node, request: Request, spec: Spec, now: datetime) -> Rank | None:
     """Return the rank of the run that should start now, if one should."""
-    if spec.suspend or not is_open(record, node):
+    if spec.suspend or not may_start_pod(record, node):
         return None
     state = record.state
     if state.last_run is None or state.sandbox_failure or is_stale(record):
         return Rank.WAITING
     gated = node.has_taint(names.STARTUP_TAINT) and record.verdict is Verdict.UNKNOWN
     # A count that flaps must not start a run each time, so its change alone may have to wait.
-    waits = now < (recount_at(record) or now)
-    if is_owed(record, replace(request, capacity=state.last_run.request.capacity) if waits else request):
+    deferred = now < (recount_at(record) or now)
+    if needs_new_run(
+        record, replace(request, capacity=state.last_run.request.capacity) if deferred else request
+    ):
         return Rank.WAITING if gated else Rank.REQUESTED
     routine = routine_run_at(record, spec)
     if node.cordoned or (routine and now < routine):
@@ -49,13 +50,13 @@ def due(record: Record, node: Node, request: Request, spec: Spec, now: datetime)
     return Rank.WAITING if gated else Rank.ROUTINE
 
 
-def is_open(record: Record, node: Node) -> bool:
+def may_start_pod(record: Record, node: Node) -> bool:
     """Say whether any pod of ours may start on the node."""
-    return node.ready and not node.leaving and not keeps_off(record.state)
+    return node.ready and not node.leaving and not maintenance_in_progress(record.state)
 
 
-def is_owed(record: Record, request: Request) -> bool:
-    """Say whether the record answers some other question than the one now asked."""
+def needs_new_run(record: Record, request: Request) -> bool:
+    """Say whether the last run was made for another boot, other settings, GPUs or revalidate token."""
     run = record.state.last_run
     if run is None or is_stale(record):
         return True

@@ -45,7 +45,7 @@ def note_verified(drop: CountDrop | None, run: Run, node: Node) -> CountDrop | N
 
 
 def withdraw_expired_pass(record: Record) -> Record:
-    """Turn a pass into GpuBusy if it rests on earlier results that have expired."""
+    """WorkloadRun a pass into GpuBusy if it rests on earlier results that have expired."""
     state, run = record.state, record.state.last_run
     reuse = next((f for f in record.findings if f.reason is Reason.GPU_BUSY), None)
     if not (state.unhealthy_gpus and reuse and run and run.verdict is Verdict.PASSED):

@@ -15,7 +15,7 @@ from gpuvet_operator.nodes.history import conclude, is_hang
 from gpuvet_operator.nodes.schedule import due
 from gpuvet_operator.pods.job import Job
 from gpuvet_operator.pods.outcome import (
-    SANDBOX_PATIENCE,
+    SANDBOX_GRACE,
     NeedsLog,
     NoSandbox,
     outcome,
@@ -42,16 +42,16 @@ def follow_pod(
             return record.with_state(sandbox_failure=failure), None
         if result is not None:
             return _take_result(record, result, node, pod, pod.request, job, now)
-    # The kubelet ends a pod only when its pull has, which says nothing about the node.
+    # A deleted pod lingers until its image pull ends, which is no fault of the node.
     elif pod and pod.deleted and not pod.pulling and node.ready and now >= pod.deleted + STUCK_AFTER:
         record = _with_stuck_pod(record, node, pod, job, request, now)
     return record, None
 
 
-def is_spent(pod: Pod, job: Job, record: Record, request: Request, now: datetime) -> bool:
+def should_delete(pod: Pod, job: Job, record: Record, request: Request, now: datetime) -> bool:
     if pod.deleting or pod.refusal is not None or _is_awaited(pod, job, record, request):
         return False
-    # A pod that is about to end by itself is left to: killing it then is slower, and logs warnings.
+    # Let a pod finish if it is about to: deleting it then is slower, and makes the kubelet log warnings.
     codes = [stage.exit_code for stage in pod.stages]
     ending = not pod.finished and (any(codes) or None not in codes)
     return not ending or now >= pod.created + job.validation.spec.timeout
@@ -59,7 +59,7 @@ def is_spent(pod: Pod, job: Job, record: Record, request: Request, now: datetime
 
 def pod_deadlines(pod: Pod, job: Job) -> list[datetime | None]:
     return [
-        pod.created + SANDBOX_PATIENCE,
+        pod.created + SANDBOX_GRACE,
         pod.created + job.validation.spec.timeout,
         pod.deleted and pod.deleted + STUCK_AFTER,
     ]
@@ -96,18 +96,18 @@ def _with_stuck_pod(
 ) -> Record:
     """A pod that will not end blocks every later run, so the record must not wait for one."""
     spec = job.validation.spec
-    run, measured, mark = record.state.last_run, record.measured(), f"{pod.uid}/stuck"
+    run, measured, stuck_run_id = record.state.last_run, record.measured(), f"{pod.uid}/stuck"
     own_run = run is not None and run.pod_uid == pod.uid
     if own_run and measured and any(map(is_hang, measured.findings)) and any(r.running for r in pod.stages):
-        # Even SIGKILL has not ended the hung call, which is as good as a second hang.
+        # Even SIGKILL has not ended the hung call, which counts as a second hang.
         facts = Facts(record.driver_version, record.cuda_version, record.gpus)
-        return conclude(record, Run(request, mark, now, replace(measured, facts=facts)), node, spec)
-    # A failure stands until a run refutes it.
-    said = run is not None and (
-        run.verdict is Verdict.FAILED or (run.pod_uid == mark and not is_stale(record))
+        return conclude(record, Run(request, stuck_run_id, now, replace(measured, facts=facts)), node, spec)
+    # Only a run can clear a failure.
+    already_reported = run is not None and (
+        run.verdict is Verdict.FAILED or (run.pod_uid == stuck_run_id and not is_stale(record))
     )
-    if said or due(record, node, request, spec, now) is None:
+    if already_reported or due(record, node, request, spec, now) is None:
         return record
     text = f"No new run can start, since the last pod, {pod.name}, does not end."
     blocked = Report(Verdict.UNKNOWN, (finding(Check.POD, Reason.POD_NOT_STARTED, text, pod=pod.name),))
-    return conclude(record, Run(request, mark, now, blocked), node, spec)
+    return conclude(record, Run(request, stuck_run_id, now, blocked), node, spec)

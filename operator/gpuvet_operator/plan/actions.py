@@ -45,7 +45,7 @@ class PostEvent:
 class StartPod:
     manifest: Json
     rank: Rank
-    workload: bool = False  # it waits for a place among the pulls
+    workload: bool = False  # it counts against the limit on pulls, not that on validator pods
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,12 @@ from gpuvet_operator.api.record import Record
 from gpuvet_operator.nodes import gating
 from gpuvet_operator.nodes.cluster_findings import audit, grace_ends
 from gpuvet_operator.nodes.events import allocation_events, gate_event, node_events, taint_event
-from gpuvet_operator.nodes.freshness import follow_mig_mode, gives_up_waiting_at, keeps_off, refresh
+from gpuvet_operator.nodes.freshness import (
+    follow_mig_mode,
+    maintenance_deadline,
+    maintenance_in_progress,
+    refresh,
+)
 from gpuvet_operator.nodes.labels_and_conditions import node_patch
 from gpuvet_operator.nodes.last_failure import note_failure
 from gpuvet_operator.nodes.schedule import due, recount_at, routine_run_at
@@ -24,7 +29,7 @@ from gpuvet_operator.nodes.unhealthy_gpus import (
     passes_expire_at,
     withdraw_expired_pass,
 )
-from gpuvet_operator.nodes.validator_pod import follow_pod, is_spent, pod_deadlines
+from gpuvet_operator.nodes.validator_pod import follow_pod, pod_deadlines, should_delete
 from gpuvet_operator.plan.actions import (
     Action,
     AddTaint,
@@ -42,7 +47,7 @@ from gpuvet_operator.pods.job import Job
 from gpuvet_operator.pods.outcome import NeedsLog
 from gpuvet_operator.pods.podspec import validator_pod
 from gpuvet_operator.workloads.podspec import workload_pod
-from gpuvet_operator.workloads.runs import awaited, follow_workloads, next_turn, workload_moments
+from gpuvet_operator.workloads.runs import awaited, follow_workloads, next_workload_run, workload_deadlines
 
 
 def plan(job: Job, node: Node, pod: Pod | None, stored: Record | None, now: datetime) -> list[Action]:
@@ -56,31 +61,35 @@ def plan(job: Job, node: Node, pod: Pod | None, stored: Record | None, now: date
     record = withdraw_expired_pass(record)
     request = job.request(node, record)
     record = note_failure(audit(record, node, request, job, now), before, log, now)
-    tried = follow_workloads(record, node, pod, job, now)
-    if isinstance(tried, NeedsLog):
-        return [ReadLog(tried.container)]
-    record = gating.follow_gate(tried, node, spec.taint, now)
+    with_workloads = follow_workloads(record, node, pod, job, now)
+    if isinstance(with_workloads, NeedsLog):
+        return [ReadLog(with_workloads.container)]
+    record = gating.follow_gate(with_workloads, node, spec.taint, now)
 
     actions: list[Action] = []
     if record != stored and (stored or _is_worth_storing(record)):
         actions.append(WriteReport(record))
-    if pod and not awaited(pod, job, node, record) and is_spent(pod, job, record, request, now):
+    if pod and not awaited(pod, job, node, record) and should_delete(pod, job, record, request, now):
         actions.append(DeletePod(pod))
     if patch := node_patch(record, node, now):
         actions += [PatchNode(patch), *map(PostEvent, node_events(record, node, now))]
     actions += map(PostEvent, allocation_events(record, before, node, now))
     if pod is None and (rank := due(record, node, request, spec, now)) is not None:
-        alone = record.state.sandbox_failure is not None
-        actions.append(StartPod(validator_pod(job, node.name, request, driver_only=alone), rank))
-    elif pod is None and (turn := next_turn(record, node, job, now)):
+        driver_only = record.state.sandbox_failure is not None
+        actions.append(StartPod(validator_pod(job, node.name, request, driver_only=driver_only), rank))
+    elif pod is None and (next_run := next_workload_run(record, node, job, now)):
         actions.append(
-            StartPod(workload_pod(job, turn.workload, node.name, turn.request), turn.rank, workload=True)
+            StartPod(
+                workload_pod(job, next_run.workload, node.name, next_run.request),
+                next_run.rank,
+                workload=True,
+            )
         )
     # Last, so that a taint that cannot be written holds up nothing else.
-    return actions + _gate(job, node, record, now) + _wake(job, node, pod, record, now)
+    return actions + _taint_actions(job, node, record, now) + _wake_action(job, node, pod, record, now)
 
 
-def leave(
+def plan_cleanup(
     node: Node | None,
     pod: Pod | None,
     stored: Record | None,
@@ -89,21 +98,21 @@ def leave(
     *,
     may_taint: bool,
 ) -> list[Action]:
-    """Take back all that we put on a node that is gone, or that no GpuValidation selects."""
+    """Remove our pod, labels, conditions, taints and report from a node that is gone or not selected."""
     actions: list[Action] = [DeletePod(pod)] if pod and not pod.deleting else []
     if node and (patch := node_patch(Record(), node, now)):
         actions.append(PatchNode(patch))
     if node and may_taint:
         # The start-up taint is not ours, and a new or broken node may only lack the labels that select it.
-        abandoned = stored and stored.validation not in validations and not _is_of_another(stored, node)
+        abandoned = stored and stored.validation not in validations and not _is_of_replaced_node(stored, node)
         ours = names.TAINTS if abandoned else (names.FAILED_TAINT,)
         if keys := tuple(filter(node.has_taint, ours)):
             actions.append(LiftTaints(keys))
     return [*actions, DeleteReport()] if stored else actions
 
 
-def _is_of_another(stored: Record, node: Node) -> bool:
-    """Say whether the node was made again under its name."""
+def _is_of_replaced_node(stored: Record, node: Node) -> bool:
+    """Say whether the record belongs to an earlier node of the same name."""
     run = stored.state.last_run
     return (
         run.request.node_uid != node.uid
@@ -113,17 +122,17 @@ def _is_of_another(stored: Record, node: Node) -> bool:
 
 
 def _record_of(node: Node, stored: Record | None, job: Job) -> Record:
-    record = Record() if stored is None or _is_of_another(stored, node) else stored
+    record = Record() if stored is None or _is_of_replaced_node(stored, node) else stored
     return replace(record, validation=job.validation.name)
 
 
 def _is_worth_storing(record: Record) -> bool:
     state = record.state
     remembered = state.sandbox_failure or state.gated_since or state.mig_on_demand
-    return bool(record.verdict or remembered or keeps_off(state))
+    return bool(record.verdict or remembered or maintenance_in_progress(state))
 
 
-def _gate(job: Job, node: Node, record: Record, now: datetime) -> list[Action]:
+def _taint_actions(job: Job, node: Node, record: Record, now: datetime) -> list[Action]:
     tainting = job.validation.spec.taint
     if not job.config.may_taint:
         return []
@@ -137,17 +146,17 @@ def _gate(job: Job, node: Node, record: Record, now: datetime) -> list[Action]:
     )
 
 
-def _wake(job: Job, node: Node, pod: Pod | None, record: Record, now: datetime) -> list[Action]:
-    """Name the next moment at which time alone changes the plan."""
+def _wake_action(job: Job, node: Node, pod: Pod | None, record: Record, now: datetime) -> list[Action]:
+    """Ask to be run again at the next moment when time alone changes the plan."""
     spec = job.validation.spec
     moments = [
         routine_run_at(record, spec),
         recount_at(record),
         passes_expire_at(record, node),
-        gives_up_waiting_at(record.state),
+        maintenance_deadline(record.state),
         gating.gate_opens_at(record, spec.taint),
         *grace_ends(record, node, spec),
-        *workload_moments(record, node, pod, job),
+        *workload_deadlines(record, node, pod, job),
         *(pod_deadlines(pod, job) if pod else ()),
     ]
     future = [moment for moment in moments if moment and moment > now]

@@ -13,8 +13,8 @@ from gpuvet_operator.api.record import Record, WorkloadResult
 from gpuvet_operator.api.request import Request
 from gpuvet_operator.api.validation import Validation
 from gpuvet_operator.fleet.ownership import Fleet, Member, fleets
-from gpuvet_operator.nodes.freshness import is_stale, keeps_off, refresh
-from gpuvet_operator.nodes.schedule import is_owed, routine_run_at
+from gpuvet_operator.nodes.freshness import is_stale, maintenance_in_progress, refresh
+from gpuvet_operator.nodes.schedule import needs_new_run, routine_run_at
 from gpuvet_operator.pods.job import Job
 
 _ANY_CONFIG = Config(namespace="unknown", image="unknown")
@@ -99,12 +99,14 @@ def why_pending(member: Member, job: Job) -> str:
         return "The GpuValidation's settings have changed since the last run."
     if not request.same_gpus(run.request):
         return "Its GPUs, MIG layout or driver upgrade state have changed since the last run."
-    return "A new run was requested." if is_owed(record, request) else "Its labels are yet to be written."
+    return (
+        "A new run was requested." if needs_new_run(record, request) else "Its labels are yet to be written."
+    )
 
 
 def change_under_way(record: Record) -> str | None:
     change = record.state.change
-    if change is None or not (keeps_off(record.state) or change.stuck):
+    if change is None or not (maintenance_in_progress(record.state) or change.stuck):
         return None
     steps = {"driver upgrade": change.upgrade, "MIG change": change.mig}
     return ", ".join(f"{kind} at {step}" for kind, step in steps.items() if step)
@@ -118,7 +120,7 @@ def obstacle(member: Member, job: Job) -> str | None:
         return "The node is being removed."
     if not member.node.ready:
         return "The node is not Ready."
-    if keeps_off(member.record.state):
+    if maintenance_in_progress(member.record.state):
         return f"The GPU Operator is at work on it: {change_under_way(member.record)}."
     return None
 

@@ -72,7 +72,8 @@ class Job:
         if node.labels.get("nvidia.com/gpu.replicas", "1") not in ("0", "1"):
             return 1
         offered = max(1, node.offers(access.resource_name))
-        # A run on all GPUs is sure to reach one that failed, but needs an idle node, so the two take turns.
+        # A run on all GPUs is sure to reach one that failed, but needs an idle node. So after such a failure,
+        # every second run requests all of them.
         state, failure = record.state, record.last_failure
         one_failed = state.failures and failure and failure.gpu_uuids
         return (

@@ -1,4 +1,4 @@
-"""What a validator pod's status amounts to. ProbeFailure with the pod itself is never the node's fault."""
+"""Turns a validator pod's status into a report. A problem with the pod itself is never the node's fault."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from gpuvet_operator.api.record import SandboxFailure
 from gpuvet_operator.pods.refusals import refusal_finding
 
 # A sandbox can fail for a moment, as when a new node's network is not up yet, and the kubelet tries again.
-SANDBOX_PATIENCE = timedelta(seconds=30)
+SANDBOX_GRACE = timedelta(seconds=30)
 
 PULL_ERRORS = (
     "ErrImagePull",
@@ -49,9 +49,9 @@ def outcome(pod: Pod, timeout: timedelta, now: datetime) -> Report | NeedsLog | 
             return NoSandbox(plain(pod.refusal))
         return unknown(pod, Reason.POD_NOT_STARTED, f"The API server refused the pod: {pod.refusal}")
     if pod.unschedulable is not None:
-        waited = now - pod.created >= min(SANDBOX_PATIENCE, timeout)
+        waited = now - pod.created >= min(SANDBOX_GRACE, timeout)
         return NoSandbox(plain(pod.unschedulable), True) if waited or NO_GPU in pod.unschedulable else None
-    stage = deciding(pod)
+    stage = deciding_stage(pod)
     if stage.reason in PULL_ERRORS:
         return unknown(pod, Reason.IMAGE_PULL_FAILED, f"{stage.reason}: {stage.message}")
     if refusal := _runtime_refusal(pod, stage):
@@ -65,7 +65,7 @@ def outcome(pod: Pod, timeout: timedelta, now: datetime) -> Report | NeedsLog | 
         )
     age = now - pod.created
     error = None if pod.has_sandbox else pod.sandbox_error
-    if error and pod.runtime_class and (age >= SANDBOX_PATIENCE or refusal_finding(error)):
+    if error and pod.runtime_class and (age >= SANDBOX_GRACE or refusal_finding(error)):
         return NoSandbox(plain(error))
     return _overdue(pod, stage, error, timeout) if age >= timeout or pod.finished else None
 
@@ -87,13 +87,13 @@ def _runtime_refusal(pod: Pod, stage: Stage) -> Report | NeedsLog | None:
 
 def output_of(pod: Pod) -> str | NeedsLog:
     """Return what the stage that decided has printed, apart from its report."""
-    stage = deciding(pod)
+    stage = deciding_stage(pod)
     if stage.reason in START_ERRORS or not stage.started:
         return stage.message
     return NeedsLog(stage.name) if pod.log is None else split_log(pod.log)[1]
 
 
-def deciding(pod: Pod) -> Stage:
+def deciding_stage(pod: Pod) -> Stage:
     return next((stage for stage in pod.stages if stage.exit_code != 0), pod.stages[-1])
 
 
@@ -150,7 +150,7 @@ def from_message(pod: Pod, stage: Stage) -> Report | NeedsLog:
         if digest is not None:
             if pod.log is None:
                 return NeedsLog(stage.name)
-            # Without the log the verdict still stands; only facts are missing.
+            # Without the log the verdict is still valid; only facts are missing.
             report = read_log(pod.log, digest) or report
     except DecodeError as error:
         text = f"{ended}, and its result cannot be read: {error}. It ends: {plain(stage.message[-300:])}"

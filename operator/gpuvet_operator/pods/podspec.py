@@ -29,7 +29,7 @@ def validator_pod(job: Job, node: str, request: Request, *, driver_only: bool) -
     containers = [container(job, stage, _command(job, request, stage)) for stage in stages]
     containers[1:] = [with_gpus(job, request, each) for each in containers[1:]]
     seconds = job.validation.spec.timeout.total_seconds()
-    own = {"initContainers": containers, "containers": [container(job, "done", ["true"])]}  # a pod needs one
+    own = {"initContainers": containers, "containers": [container(job, "done", ["true"])]}  # one is required
     return pod(job, node, request, own, [each["name"] for each in containers[1:]], seconds)
 
 
@@ -119,17 +119,17 @@ def _command(job: Job, request: Request, stage: Check) -> list[str]:
     return [*command, f"--requirements={json.dumps(required)}"] if required else command
 
 
-def with_gpus(job: Job, request: Request, plain: Json) -> Json:
-    env = {entry["name"]: entry for entry in plain["env"]}
+def with_gpus(job: Job, request: Request, base: Json) -> Json:
+    env = {entry["name"]: entry for entry in base["env"]}
     if not request.gpus:
         env[_VISIBLE] = {"name": _VISIBLE, "value": "all"}
-        return plain | {"env": list(env.values())}
+        return base | {"env": list(env.values())}
     del env[_VISIBLE]  # the device plugin sets it, and a value of ours would win
-    if not request.workload:  # whose own environment is what is being tried
+    if not request.workload:  # a workload is tested with its own environment
         env["LD_LIBRARY_PATH"] = {"name": "LD_LIBRARY_PATH", "value": _MOUNTED_DRIVER}
-    resources = plain["resources"]
+    resources = base["resources"]
     limits = resources.get("limits", {}) | {job.validation.spec.gpu_access.resource_name: request.gpus}
-    return plain | {"env": list(env.values()), "resources": resources | {"limits": limits}}
+    return base | {"env": list(env.values()), "resources": resources | {"limits": limits}}
 
 
 def container(job: Job, name: str, command: list[str]) -> Json:

@@ -1,4 +1,4 @@
-"""What the status of a workload's pod amounts to. All that its image says is held to be only text."""
+"""Turns the status of a workload's pod into a report. Whatever the image writes is untrusted."""
 
 import re
 from dataclasses import replace
@@ -15,10 +15,10 @@ from gpuvet_operator.pods.job import Job
 from gpuvet_operator.pods.outcome import (
     NO_GPU,
     PULL_ERRORS,
-    SANDBOX_PATIENCE,
+    SANDBOX_GRACE,
     START_ERRORS,
     NeedsLog,
-    deciding,
+    deciding_stage,
     from_message,
     unknown,
 )
@@ -46,18 +46,18 @@ def deadline(pod: Pod, job: Job, workload: Workload) -> datetime:
 
 def workload_outcome(pod: Pod, job: Job, workload: Workload, now: datetime) -> Report | NeedsLog | None:
     """Return None while the pod may yet give an answer."""
-    stage = deciding(pod)
+    stage = deciding_stage(pod)
     result = _not_started(pod, stage) or _ended(pod, stage)
-    # A slow volume gets the whole timeout. One that cannot come would hold a place among the pulls for it.
+    # A slow volume gets the whole timeout. A missing one must not hold a pull slot for that long.
     missing = not pod.has_sandbox and _NO_VOLUME.search(pod.sandbox_error or "")
-    if result is None and missing and now >= pod.created + SANDBOX_PATIENCE:
+    if result is None and missing and now >= pod.created + SANDBOX_GRACE:
         fix = (
             "Create it in gpuvet's namespace. A claim must be bound, and within reach of every selected node."
         )
-        result = _one(Reason.POD_NOT_STARTED, f"The pod lacks a volume: {pod.sandbox_error}", fix=fix)
+        result = _report(Reason.POD_NOT_STARTED, f"The pod lacks a volume: {pod.sandbox_error}", fix=fix)
     if result is None and (now >= deadline(pod, job, workload) or pod.finished):
         result = _overdue(pod, stage, job)
-    return _bounded(_excusing_our_limit(result, workload)) if isinstance(result, Report) else result
+    return _size_limited(_excusing_our_limit(result, workload)) if isinstance(result, Report) else result
 
 
 def _excusing_our_limit(report: Report, workload: Workload) -> Report:
@@ -77,10 +77,12 @@ def _not_started(pod: Pod, stage: Stage) -> Report | None:
         return unknown(pod, Reason.GPU_BUSY, "Workloads hold the GPUs that the pod requests.")
     if stage.reason in PULL_ERRORS:
         if stage.name == WORKLOAD and _OTHER_PLATFORM.search(stage.message):
-            return _one(Reason.WRONG_ARCHITECTURE, f"The image is not built for this node: {stage.message}")
+            return _report(
+                Reason.WRONG_ARCHITECTURE, f"The image is not built for this node: {stage.message}"
+            )
         fix = "Check the workload's image and imagePullSecrets, and that the node reaches the registry."
         text = f"{stage.reason}: {stage.message}"
-        return _one(Reason.IMAGE_PULL_FAILED, text, fix=fix if stage.name == WORKLOAD else None)
+        return _report(Reason.IMAGE_PULL_FAILED, text, fix=fix if stage.name == WORKLOAD else None)
     if stage.reason not in (*START_ERRORS, *_BAD_SETTINGS):
         return None
     if cause := refusal_finding(stage.message, of_image=True):
@@ -98,19 +100,19 @@ def _ended(pod: Pod, stage: Stage) -> Report | NeedsLog | None:
     if stage.name != WORKLOAD:
         return unknown(pod, Reason.VALIDATOR_ERROR, f"The probe could not be copied: {stage.message}")
     if stage.exit_code and (refusal := _LAUNCHER.match(stage.message)):
-        return _one(Reason(refusal[1]), refusal[2][:1].upper() + refusal[2][1:])
+        return _report(Reason(refusal[1]), refusal[2][:1].upper() + refusal[2][1:])
     if stage.exit_code and (step := _step_under_way(stage)):
         if stage.reason == "OOMKilled":
             text, fix = (
                 f"Step {step} was killed for using too much memory.",
                 "Raise the workload's memoryLimit.",
             )
-            return _one(Reason.OUT_OF_MEMORY, text, fix=fix, step=step)
+            return _report(Reason.OUT_OF_MEMORY, text, fix=fix, step=step)
         text = f"The container was ended, with code {stage.exit_code}, during step {step}."
-        return _one(Reason.VALIDATOR_ERROR, text, step=step)
+        return _report(Reason.VALIDATOR_ERROR, text, step=step)
     report = from_message(pod, stage)
-    if isinstance(report, Report) and report.reason is Reason.STALE:  # ours alone: it asks for a run at once
-        return _one(Reason.VALIDATOR_ERROR, "The container left a result that the probe never gives.")
+    if isinstance(report, Report) and report.reason is Reason.STALE:  # it would ask for a run at once
+        return _report(Reason.VALIDATOR_ERROR, "The container left a result that the probe never gives.")
     return report
 
 
@@ -135,18 +137,18 @@ def _overdue(pod: Pod, stage: Stage, job: Job) -> Report:
         )
     seconds = job.validation.spec.workload_pulls.timeout.total_seconds()
     fix = "Raise spec.workloadPulls.timeout, or lower its maxConcurrent."
-    return _one(Reason.IMAGE_PULL_FAILED, f"The image was not pulled in {seconds:g} s.", fix=fix)
+    return _report(Reason.IMAGE_PULL_FAILED, f"The image was not pulled in {seconds:g} s.", fix=fix)
 
 
-def _one(reason: Reason, message: str, fix: str | None = None, step: str | None = None) -> Report:
+def _report(reason: Reason, message: str, fix: str | None = None, step: str | None = None) -> Report:
     cause = finding(Check.POD, reason, message, fix=fix, step=step)
     return Report(cause.verdict, (cause,))
 
 
-def _bounded(report: Report) -> Report:
-    """The result is stored in the node's report, which the API server must never come to refuse."""
+def _size_limited(report: Report) -> Report:
+    """The result is stored in the node's report, which must stay within the API server's size limit."""
 
-    def tamed(found: Finding) -> Finding:
+    def truncated(found: Finding) -> Finding:
         simple = sorted(
             (key != "step", key, value)
             for key, value in found.evidence.items()
@@ -159,4 +161,4 @@ def _bounded(report: Report) -> Report:
         message, fix = plain(found.message), plain(found.fix, 500)
         return replace(found, message=message, fix=fix, evidence=evidence, originals=())
 
-    return Report(report.verdict, tuple(map(tamed, report.findings[:_MOST_FINDINGS])))
+    return Report(report.verdict, tuple(map(truncated, report.findings[:_MOST_FINDINGS])))

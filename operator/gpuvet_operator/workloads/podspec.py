@@ -48,7 +48,7 @@ def _container(job: Job, workload: Workload, request: Request, mounts: list[Json
         limits = made["resources"].get("limits", {}) | {"memory": workload.memory_limit}
         made["resources"] = made["resources"] | {"limits": limits}
     made["image"] = workload.image
-    # A look at the digest must not bring back a large image that the node has collected.
+    # A digest lookup must not pull a large image again after the node has garbage-collected it.
     made["imagePullPolicy"] = (
         "Never" if request.lookup and workload.pull_policy != "Always" else workload.pull_policy
     )

@@ -1,6 +1,6 @@
 """Each listed image on one node: which results still hold, and which image is tried next.
 
-They take turns in the node's one pod, so none finds a GPU busy with another.
+They run one at a time, so none finds a GPU busy with another.
 """
 
 import re
@@ -15,9 +15,9 @@ from gpuvet_operator.api.record import LastRun, Record, WorkloadResult, Workload
 from gpuvet_operator.api.request import Request
 from gpuvet_operator.api.validation import matches
 from gpuvet_operator.api.workload import Workload
-from gpuvet_operator.nodes.freshness import is_stale, keeps_off
+from gpuvet_operator.nodes.freshness import is_stale, maintenance_in_progress
 from gpuvet_operator.nodes.last_failure import tail
-from gpuvet_operator.nodes.schedule import Rank, backoff, is_open, is_owed, jitter
+from gpuvet_operator.nodes.schedule import Rank, backoff, jitter, may_start_pod, needs_new_run
 from gpuvet_operator.pods.job import Job
 from gpuvet_operator.pods.outcome import NeedsLog, output_of
 from gpuvet_operator.workloads.outcome import deadline, workload_outcome
@@ -27,7 +27,7 @@ _MAY_CLEAR = (Check.VECTORADD, Check.POD)
 
 
 @dataclass(frozen=True)
-class Turn:
+class WorkloadRun:
     workload: Workload
     request: Request
     rank: Rank
@@ -65,15 +65,15 @@ def is_unanswered(result: WorkloadResult | None, request: Request) -> bool:
 def follow_workloads(
     record: Record, node: Node, pod: Pod | None, job: Job, now: datetime
 ) -> Record | NeedsLog:
-    """Drop the results of workloads that have left, withdraw those that have lapsed, and add the pod's."""
-    results = {w.name: _current(record, w, job, node) for w in listed(job, node, record)}
+    """Drop the results of workloads that have left, withdraw outdated ones, and add the pod's."""
+    results = {w.name: _unless_outdated(record, w, job, node) for w in listed(job, node, record)}
     if pod and pod.request and (workload := awaited(pod, job, node, record)):
         before, at = results[workload.name], now.replace(microsecond=0)
         result: Report | WorkloadResult | NeedsLog | None = workload_outcome(pod, job, workload, now)
         if result is not None and pod.request.lookup:
-            result = before and _looked_up(before, pod, at)
+            result = before and _after_digest_lookup(before, pod, at)
         elif isinstance(result, Report):
-            result = _taken(before, result, pod, pod.request, workload, at)
+            result = _result_from(before, result, pod, pod.request, workload, at)
         if isinstance(result, NeedsLog):
             return result
         results[workload.name] = result if isinstance(result, WorkloadResult) else before
@@ -93,33 +93,40 @@ def awaited(pod: Pod, job: Job, node: Node, record: Record) -> Workload | None:
     )
 
 
-def next_turn(record: Record, node: Node, job: Job, now: datetime) -> Turn | None:
-    if job.validation.spec.suspend or not (is_open(record, node) and _has_passed(job, node, record)):
+def next_workload_run(record: Record, node: Node, job: Job, now: datetime) -> WorkloadRun | None:
+    if job.validation.spec.suspend or not (may_start_pod(record, node) and _has_passed(job, node, record)):
         return None
     routine = []
     for workload in listed(job, node, record):
         result, request = record.workload(workload.name), request_for(job, workload, node, record)
         if result is None or is_unanswered(result, request):
-            return Turn(workload, request, Rank.REQUESTED)
+            return WorkloadRun(workload, request, Rank.REQUESTED)
         if (at := _routine_at(result, workload, job)) and now >= at and not node.cordoned:
             routine.append(
-                (at, Turn(workload, replace(request, lookup=_holds(result) or None), Rank.ROUTINE))
+                (
+                    at,
+                    WorkloadRun(
+                        workload, replace(request, lookup=_is_repeatable(result) or None), Rank.ROUTINE
+                    ),
+                )
             )
     return min(routine, key=lambda pair: pair[0])[1] if routine else None
 
 
-def workload_moments(record: Record, node: Node, pod: Pod | None, job: Job) -> list[datetime | None]:
+def workload_deadlines(record: Record, node: Node, pod: Pod | None, job: Job) -> list[datetime | None]:
     moments = [_routine_at(r, w, job) for w in listed(job, node, record) if (r := record.workload(w.name))]
     workload = pod and awaited(pod, job, node, record)
     return [*moments, deadline(pod, job, workload)] if pod and workload else moments
 
 
 def _has_passed(job: Job, node: Node, record: Record) -> bool:
-    current = not keeps_off(record.state) and not is_owed(record, job.request(node, record))
+    current = not maintenance_in_progress(record.state) and not needs_new_run(
+        record, job.request(node, record)
+    )
     return current and record.verdict is Verdict.PASSED
 
 
-def _holds(result: WorkloadResult) -> bool:
+def _is_repeatable(result: WorkloadResult) -> bool:
     """Say whether the same image, settings, driver and boot would give the same result."""
     if result.verdict is Verdict.PASSED:
         return not result.state.last_run.misses
@@ -135,12 +142,12 @@ def _holds(result: WorkloadResult) -> bool:
 
 def _routine_at(result: WorkloadResult, workload: Workload, job: Job) -> datetime | None:
     state, interval = result.state, job.validation.spec.interval
-    if not _holds(result):
+    if not _is_repeatable(result):
         return state.checked_at + min(backoff(max(1, state.last_run.misses)), interval)
     return None if workload.pinned else state.checked_at + interval * (1 - jitter(state.last_run.pod_uid))
 
 
-def _current(record: Record, workload: Workload, job: Job, node: Node) -> WorkloadResult | None:
+def _unless_outdated(record: Record, workload: Workload, job: Job, node: Node) -> WorkloadResult | None:
     result = record.workload(workload.name)
     if result is None or result.reason is Reason.STALE:
         return result
@@ -176,14 +183,14 @@ def _digest(pod: Pod) -> str | None:
     return found[0] if found else None
 
 
-def _looked_up(result: WorkloadResult, pod: Pod, now: datetime) -> WorkloadResult:
-    """A look that finds no image, as when the registry is down, leaves the result as it is."""
+def _after_digest_lookup(result: WorkloadResult, pod: Pod, now: datetime) -> WorkloadResult:
+    """A lookup that finds no image, as when the registry is down, leaves the result as it is."""
     seen = replace(result, state=WorkloadState(replace(result.state.last_run, pod_uid=pod.uid), now))
     same = _digest(pod) in (None, result.image_digest)
     return seen if same else _withdrawn(seen, "The image's tag now names another image.")
 
 
-def _taken(
+def _result_from(
     before: WorkloadResult | None, report: Report, pod: Pod, asked: Request, workload: Workload, now: datetime
 ) -> WorkloadResult | NeedsLog:
     digest = _digest(pod)
@@ -197,7 +204,7 @@ def _taken(
     state = WorkloadState(LastRun(asked, pod.uid, report.verdict, misses), now)
     untested = report.reason and report.reason.has(Trait.NO_GPU_TO_TEST)
     if before and same_image and untested and before.verdict is not Verdict.UNKNOWN:
-        return replace(before, state=state)  # as for the node, the earlier result from this boot stands
+        return replace(before, state=state)  # as for the node, keep the earlier result from this boot
     output = "" if report.verdict is Verdict.PASSED else output_of(pod)
     if isinstance(output, NeedsLog):
         return output

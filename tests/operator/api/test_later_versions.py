@@ -50,7 +50,11 @@ def rolled_back():
 def test_a_failure_with_an_unknown_reason_needs_no_write_and_keeps_its_label_condition_and_taint(rolled_back):
     world = rolled_back
     assert not writes_a_report(world)
-    assert (world.settle().marks, world.taints, world.pod) == (("false", "WarpCoreBreach"), [FAILED], None)
+    assert (world.settle().verdict_labels, world.taints, world.pod) == (
+        ("false", "WarpCoreBreach"),
+        [FAILED],
+        None,
+    )
     condition = world.condition("GpuValidated")
     assert (condition["status"], condition["reason"]) == ("False", "WarpCoreBreach")
     assert "Eject the core." in condition["message"]
@@ -79,7 +83,7 @@ def test_a_write_for_another_cause_changes_nothing_else(rolled_back):
 
 def test_a_new_run_replaces_what_described_the_old_one_and_keeps_the_rest(rolled_back, measured):
     before, status = later_status(), rolled_back.run(measured("healthy")).status
-    assert (rolled_back.marks, rolled_back.taints) == (("true", None), [])
+    assert (rolled_back.verdict_labels, rolled_back.taints) == (("true", None), [])
     assert (status["timeline"], status["lastFailure"]) == (before["timeline"], before["lastFailure"])
     assert status["state"]["breaches"] == 3
     replaced = json.dumps(
@@ -92,7 +96,7 @@ def test_a_new_run_replaces_what_described_the_old_one_and_keeps_the_rest(rolled
 @pytest.mark.parametrize("severity", ["warning", "notice"])
 def test_a_pass_with_an_unknown_warning_stays_as_it_is(world, measured, check, severity):
     world.run(measured("healthy")).status["findings"] = [later_finding(check, severity)]
-    assert (world.writes(), world.marks) == ([], ("true", None))
+    assert (world.writes(), world.verdict_labels) == ([], ("true", None))
 
 
 @pytest.mark.parametrize("check", ["cluster", "warp"])
@@ -110,18 +114,21 @@ def test_what_a_later_version_held_against_a_passing_run_stands_until_the_next(
         "findings": findings,
     }
     assert not writes_a_report(world)
-    assert world.settle().marks == (label, "PaintFaded")
+    assert world.settle().verdict_labels == (label, "PaintFaded")
     world.labels["nvidia.com/cuda.driver.major"] = "470"
     world.labels["nvidia.com/cuda.driver-version.full"] = world.status["driverVersion"]
-    assert (world.settle().marks, world.reasons) == ((label, "PaintFaded"), ["PaintFaded", "LabelMismatch"])
-    assert world.run(measured("healthy")).marks == ("true", None)
+    assert (world.settle().verdict_labels, world.reasons) == (
+        (label, "PaintFaded"),
+        ["PaintFaded", "LabelMismatch"],
+    )
+    assert world.run(measured("healthy")).verdict_labels == ("true", None)
 
 
 def test_an_unknown_verdict_counts_as_unknown_and_lifts_no_taint(rolled_back):
     world = rolled_back.taint("gpuvet.dev/unvalidated")
     world.status["verdict"] = world.status["state"]["lastRun"]["verdict"] = "Degraded"
     assert not writes_a_report(world)
-    assert (world.settle().marks, len(world.taints)) == (("unknown", "WarpCoreBreach"), 2)
+    assert (world.settle().verdict_labels, len(world.taints)) == (("unknown", "WarpCoreBreach"), 2)
     assert (fleet_of(world).counts()["unknown"], series(world, "node_validated")[0][1]) == (1, -1)
 
 
@@ -139,7 +146,7 @@ def from_a_newer_validator(world, report, code, **changes):
 
 
 @pytest.mark.parametrize(
-    ("verdict", "code", "severity", "marks"),
+    ("verdict", "code", "severity", "verdict_labels"),
     [
         ("Failed", 1, "error", ("false", "PaintFaded")),
         ("Unknown", 1, "warning", ("unknown", "PaintFaded")),
@@ -147,10 +154,10 @@ def from_a_newer_validator(world, report, code, **changes):
         ("Degraded", 1, "warning", ("unknown", "ValidatorError")),
     ],
 )
-def test_a_newer_validators_finding_is_stored_whole(world, measured, verdict, code, severity, marks):
+def test_a_newer_validators_finding_is_stored_whole(world, measured, verdict, code, severity, verdict_labels):
     found = later_finding("warp", severity)
     from_a_newer_validator(world, measured("healthy"), code, verdict=verdict, findings=[found])
-    assert (world.marks, world.status["findings"][-1]) == (marks, found)
+    assert (world.verdict_labels, world.status["findings"][-1]) == (verdict_labels, found)
 
 
 @pytest.mark.parametrize(
@@ -163,7 +170,7 @@ def test_a_newer_validators_finding_is_stored_whole(world, measured, verdict, co
 )
 def test_a_clean_exit_makes_no_pass_of_what_is_not_one(world, measured, verdict, found):
     from_a_newer_validator(world, measured("healthy"), 0, verdict=verdict, findings=[found])
-    assert world.marks == ("unknown", "ValidatorError")
+    assert world.verdict_labels == ("unknown", "ValidatorError")
 
 
 def test_made_up_reasons_make_few_series(world, measured):
@@ -191,12 +198,12 @@ def test_no_damaged_field_costs_a_failed_node_its_label_its_taint_or_its_history
         for name in ("validation", "node", "status", "config"):
             setattr(world, name, copy.deepcopy(getattr(rolled_back, name)))
         damage(world.status, path)
-        assert (world.settle().marks, world.taints) == (("false", "WarpCoreBreach"), [FAILED]), path
+        assert (world.settle().verdict_labels, world.taints) == (("false", "WarpCoreBreach"), [FAILED]), path
         untouched = {"timeline", "facts", "lastFailure", "gpus"} - {path[0]}
         assert all(world.status[key] == rolled_back.status[key] for key in untouched), path
 
 
 def test_a_pass_whose_run_cannot_be_read_is_measured_again(world, measured):
     world.run(measured("stub"), "libcuda").run(measured("healthy")).status["state"]["lastRun"] = "garbled"
-    assert (world.settle().marks, world.pod is None) == ((None, None), False)
+    assert (world.settle().verdict_labels, world.pod is None) == ((None, None), False)
     assert world.run(measured("healthy")).status["lastFailure"]["reason"] == "StubLibcuda"

@@ -26,7 +26,11 @@ def seconds_until_a_finding(world):
 
 
 def test_a_node_with_all_its_gpus_allocatable_has_no_finding(offering):
-    assert (offering.wait(minutes=30).marks, offering.reasons, len(offering.started)) == (PASSED, [], 1)
+    assert (offering.wait(minutes=30).verdict_labels, offering.reasons, len(offering.started)) == (
+        PASSED,
+        [],
+        1,
+    )
 
 
 @pytest.mark.parametrize(("allocatable", "seconds"), [(7, 30), (0, 60)])
@@ -34,7 +38,11 @@ def test_a_gpu_held_back_starts_a_run_and_warns_until_it_returns(offering, measu
     assert offering.offer(allocatable, 8).pod is not None
     assert seconds_until_a_finding(offering.run(measured("healthy"))) == seconds
     [found] = offering.status["findings"]
-    assert (offering.marks, found["reason"], found["severity"]) == (PASSED, "GpuNotAllocatable", "warning")
+    assert (offering.verdict_labels, found["reason"], found["severity"]) == (
+        PASSED,
+        "GpuNotAllocatable",
+        "warning",
+    )
     assert f"{allocatable} of its 8 nvidia.com/gpu" in found["message"]
     assert offering.run(measured("healthy")).reasons == WARNED
     assert offering.events[1:] == [("Warning", "GpuNotAllocatable")]
@@ -43,7 +51,7 @@ def test_a_gpu_held_back_starts_a_run_and_warns_until_it_returns(offering, measu
 
 def test_the_warning_does_not_wait_for_the_run_and_the_run_decides_the_verdict(offering, measured):
     assert offering.offer(7, 8).wait(seconds=30).reasons == WARNED
-    assert offering.run(measured("wrong-result")).marks == ("false", "WrongResult")
+    assert offering.run(measured("wrong-result")).verdict_labels == ("false", "WrongResult")
     assert offering.reasons[-1:] == WARNED
 
 
@@ -52,7 +60,7 @@ def test_a_plugin_that_restarts_or_a_node_that_reboots_is_no_news(offering, meas
     offering.offer(0, 8).run(healthy).wait(seconds=50).offer(8, 8).run(healthy)
     offering.reboot().offer(0, 8).run(measured("no-driver"), "driver").wait(minutes=4)
     offering.run(healthy).wait(seconds=50).offer(8, 8).run(healthy)
-    assert (offering.marks, ("Warning", "GpuNotAllocatable") in offering.events) == (PASSED, False)
+    assert (offering.verdict_labels, ("Warning", "GpuNotAllocatable") in offering.events) == (PASSED, False)
 
 
 def test_a_plugin_that_stays_away_warns_without_a_gap_and_then_fails_the_node(offering, measured):
@@ -101,7 +109,7 @@ def test_a_node_whose_gpus_nothing_offers_says_so(world, measured, dra, operands
     if fix:
         assert (seconds_until_a_finding(world), world.reasons) == (90, WARNED)
         assert fix in world.status["findings"][0]["fix"]
-    assert (world.wait(minutes=30).marks, world.reasons) == (PASSED, WARNED if fix else [])
+    assert (world.wait(minutes=30).verdict_labels, world.reasons) == (PASSED, WARNED if fix else [])
     world.dra = DraOffer.DEVICES
     assert world.settle().reasons == []
 
@@ -130,7 +138,7 @@ def test_gpus_that_another_plugin_serves_are_offered(world, measured, resource, 
 
 def test_a_move_to_another_plugin_does_not_fail_the_node(offering, measured):
     offering.offer(0, 8).offer(640, 640, "aliyun.com/gpu-mem").run(measured("healthy"))
-    assert (offering.wait(minutes=20).marks, offering.reasons) == (PASSED, [])
+    assert (offering.wait(minutes=20).verdict_labels, offering.reasons) == (PASSED, [])
 
 
 def test_a_failed_node_is_not_also_blamed_for_its_plugin(world, measured):
@@ -143,7 +151,10 @@ def test_a_move_to_dra_is_known_by_the_slices_alone(offering, measured):
     offering.dra = DraOffer.DEVICES
     assert offering.offer(0, 8).run(measured("healthy")).wait(minutes=20).reasons == []
     offering.dra = DraOffer.NOTHING
-    assert (offering.offer(0, 0).run(measured("healthy")).wait(minutes=20).marks, offering.reasons) == (
+    assert (
+        offering.offer(0, 0).run(measured("healthy")).wait(minutes=20).verdict_labels,
+        offering.reasons,
+    ) == (
         PASSED,
         WARNED,
     )

@@ -44,7 +44,7 @@ def test_unknown_never_taints(measured):
 
 def test_a_result_that_only_stands_confirms_nothing(measured):
     world = gated().run(measured("wrong-result")).run(measured("all busy"))
-    assert (world.marks, world.taints) == (("false", "WrongResult"), [])
+    assert (world.verdict_labels, world.taints) == (("false", "WrongResult"), [])
 
 
 def test_a_failure_on_another_boot_confirms_nothing(measured):
@@ -56,7 +56,7 @@ def test_a_node_that_only_lost_its_device_plugin_is_not_tainted(measured):
     world.node["status"]["capacity"] = {"nvidia.com/gpu": "8"}
     world.run(measured("healthy")).node["status"]["capacity"] = {"nvidia.com/gpu": "0"}
     world.run(measured("healthy")).wait(minutes=11).run(measured("healthy"))
-    assert (world.marks, world.taints) == (("false", "GpusNotAdvertised"), [])
+    assert (world.verdict_labels, world.taints) == (("false", "GpusNotAdvertised"), [])
 
 
 @pytest.mark.parametrize("taint", [{"enabled": False}, {"dryRun": True}, {"onFailure": False}])
@@ -93,7 +93,7 @@ def test_the_deadline_lets_a_node_with_no_verdict_through(suspend):
 
 def test_the_deadline_never_lets_through_a_node_that_has_failed(measured):
     world = fail(gated(startupDeadline="20m").taint(GATE), measured).wait(minutes=21).wait(minutes=21)
-    assert (world.marks[0], world.taints) == ("unknown", [GATE])
+    assert (world.verdict_labels[0], world.taints) == ("unknown", [GATE])
     assert world.reboot().taints == [GATE]
 
 
@@ -102,7 +102,7 @@ def test_a_run_that_passes_lifts_the_taint_even_while_the_device_plugin_is_kept_
     world.node["status"]["capacity"] = {"nvidia.com/gpu": "8"}
     fail(world, measured, 2).node["status"]["capacity"] = {"nvidia.com/gpu": "0"}
     fail(world, measured).wait(minutes=11).run(measured("healthy"))
-    assert (world.marks, world.taints) == (("false", "GpusNotAdvertised"), [])
+    assert (world.verdict_labels, world.taints) == (("false", "GpusNotAdvertised"), [])
 
 
 def test_a_failed_node_that_is_deselected_keeps_its_gate(measured):

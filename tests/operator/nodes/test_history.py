@@ -5,9 +5,9 @@ from world import World
 
 
 def test_a_hang_is_unknown_then_failed_when_it_repeats_and_clears_on_a_pass(world, measured):
-    marks = [world.run(measured("hung-driver"), "libcuda").marks for _ in range(3)]
-    assert marks == [("unknown", "Timeout"), ("false", "DriverHung"), ("false", "DriverHung")]
-    assert world.run(measured("healthy")).run(measured("hung-driver"), "libcuda").marks == (
+    verdict_labels = [world.run(measured("hung-driver"), "libcuda").verdict_labels for _ in range(3)]
+    assert verdict_labels == [("unknown", "Timeout"), ("false", "DriverHung"), ("false", "DriverHung")]
+    assert world.run(measured("healthy")).run(measured("hung-driver"), "libcuda").verdict_labels == (
         "unknown",
         "Timeout",
     )
@@ -15,28 +15,28 @@ def test_a_hang_is_unknown_then_failed_when_it_repeats_and_clears_on_a_pass(worl
 
 def test_a_hang_after_a_reboot_is_no_repeat(world, measured):
     world.run(measured("hung-driver"), "libcuda").reboot()
-    assert world.run(measured("hung-driver"), "libcuda").marks == ("unknown", "Timeout")
+    assert world.run(measured("hung-driver"), "libcuda").verdict_labels == ("unknown", "Timeout")
 
 
 def test_a_crash_never_fails_the_node_however_often(world, measured):
-    assert {world.run(measured("crashing-driver"), "libcuda").marks for _ in range(4)} == {
+    assert {world.run(measured("crashing-driver"), "libcuda").verdict_labels for _ in range(4)} == {
         ("unknown", "ValidatorError")
     }
 
 
 def test_no_gpu_in_our_pod_fails_only_after_a_pass_with_the_same_access(world, measured):
-    assert world.run(measured("not-injected"), "libcuda").marks == ("unknown", "GpuNotInjected")
+    assert world.run(measured("not-injected"), "libcuda").verdict_labels == ("unknown", "GpuNotInjected")
     (finding,) = world.status["findings"]
     assert (finding["severity"], "spec.gpuAccess" in finding["fix"]) == ("warning", True)
     world.validation["spec"]["startupGrace"] = "0s"
     world.run(measured("healthy")).reboot()
-    assert world.run(measured("not-injected"), "libcuda").marks == ("false", "GpuNotInjected")
+    assert world.run(measured("not-injected"), "libcuda").verdict_labels == ("false", "GpuNotInjected")
     world.validation["spec"]["gpuAccess"] = {"runtimeClassName": ""}
-    assert world.run(measured("not-injected"), "libcuda").marks == ("unknown", "GpuNotInjected")
+    assert world.run(measured("not-injected"), "libcuda").verdict_labels == ("unknown", "GpuNotInjected")
 
 
 @pytest.mark.parametrize(
-    ("runs", "marks"),
+    ("runs", "verdict_labels"),
     [
         (["healthy", "refuses contexts"], ("false", "ComputeFailed")),
         (["all busy"], ("unknown", "GpuBusy")),
@@ -52,13 +52,13 @@ def test_no_gpu_in_our_pod_fails_only_after_a_pass_with_the_same_access(world, m
     ],
     ids=str,
 )
-def test_a_busy_gpus_result_from_this_boot_and_driver_stands(world, measured, runs, marks):
+def test_a_busy_gpus_result_from_this_boot_and_driver_is_reused(world, measured, runs, verdict_labels):
     for name in runs:
         if name == "reboot":
             world.reboot()
         else:
             world.run(measured(name))
-    assert world.marks == marks
+    assert world.verdict_labels == verdict_labels
 
 
 def test_a_changed_label_is_audited_with_no_pod_and_never_rewritten(world, measured):
@@ -68,7 +68,7 @@ def test_a_changed_label_is_audited_with_no_pod_and_never_rewritten(world, measu
     condition = world.settle().condition("GpuLabelsAccurate")
     assert (condition["status"], condition["reason"]) == ("False", "LabelMismatch")
     assert f"{key} is '7', measured '4'" in condition["message"]
-    assert (world.marks, world.labels[key]) == (("true", None), "7")
+    assert (world.verdict_labels, world.labels[key]) == (("true", None), "7")
     world.labels[key] = "4"
     assert world.settle().condition("GpuLabelsAccurate")["status"] == "True"
     assert (world.reasons, len(world.started)) == (["CupySkipped"], 1)
@@ -87,18 +87,18 @@ def test_a_node_that_stops_advertising_fails_after_the_grace_and_recovers_at_onc
     status |= {"capacity": {"nvidia.com/gpu": "8"}, "allocatable": {"nvidia.com/gpu": "8"}}
     world.run(measured("healthy"))
     status["allocatable"]["nvidia.com/gpu"] = status[field]["nvidia.com/gpu"] = "0"
-    assert world.run(measured("healthy")).wait(minutes=9).marks == ("true", None)
+    assert world.run(measured("healthy")).wait(minutes=9).verdict_labels == ("true", None)
     assert (world.wake_at - world.now).total_seconds() == 60
-    assert world.wait(minutes=1).marks == ("false", "GpusNotAdvertised")
+    assert world.wait(minutes=1).verdict_labels == ("false", "GpusNotAdvertised")
     status["allocatable"]["nvidia.com/mig-1g.10gb"] = status["capacity"]["nvidia.com/mig-1g.10gb"] = "7"
-    assert (world.settle().marks, world.status["lastFailure"]["reason"]) == (
+    assert (world.settle().verdict_labels, world.status["lastFailure"]["reason"]) == (
         ("true", None),
         "GpusNotAdvertised",
     )
 
 
 def test_a_node_that_never_advertised_gpus_as_under_dra_passes(world, measured):
-    assert world.run(measured("healthy")).wait(minutes=30).marks == ("true", None)
+    assert world.run(measured("healthy")).wait(minutes=30).verdict_labels == ("true", None)
 
 
 def test_a_wrong_count_and_capacity_are_audited_even_without_the_log(measured):
@@ -110,7 +110,7 @@ def test_a_wrong_count_and_capacity_are_audited_even_without_the_log(measured):
     assert "nvidia.com/gpu is" not in world.settle().condition("GpuLabelsAccurate")["message"]
     message = world.wait(minutes=10).condition("GpuLabelsAccurate")["message"]
     assert "nvidia.com/gpu.count is '4', measured '8'; nvidia.com/gpu is '7', measured '8'" in message
-    assert (world.marks, len(world.started)) == (("true", None), 1)
+    assert (world.verdict_labels, len(world.started)) == (("true", None), 1)
 
 
 @pytest.mark.parametrize(
@@ -131,7 +131,10 @@ def test_labels_are_missing_only_where_feature_discovery_should_run(
         world.labels["nvidia.com/gpu.deploy.gpu-feature-discovery"] = deployed
     assert world.run(measured("healthy")).wait(minutes=9).reasons == []
     assert world.wait(minutes=1).reasons == ["LabelsMissing"] * missing
-    assert (world.condition("GpuLabelsAccurate")["status"], world.marks) == (str(not missing), ("true", None))
+    assert (world.condition("GpuLabelsAccurate")["status"], world.verdict_labels) == (
+        str(not missing),
+        ("true", None),
+    )
 
 
 def test_labels_that_vanish_while_feature_discovery_restarts_raise_no_alarm(world, measured):
@@ -152,20 +155,22 @@ def test_new_requirements_go_to_a_new_pod(world, measured):
 
 
 def test_a_short_timeout_never_turns_a_slow_driver_into_a_hung_one(world, measured):
-    assert {world.run(measured("slow driver"), "libcuda").marks for _ in range(3)} == {("unknown", "Timeout")}
+    assert {world.run(measured("slow driver"), "libcuda").verdict_labels for _ in range(3)} == {
+        ("unknown", "Timeout")
+    }
 
 
 @pytest.mark.parametrize(("first", "second"), [("healthy", "wrong-result"), ("wrong-result", "healthy")])
 def test_a_result_whose_log_is_lost_still_unseats_the_one_before(world, measured, first, second):
     world.run(measured(first)).request().end_pod(measured(second))
     world.logs = {}
-    assert world.settle().run(measured("all busy")).marks == ("unknown", "GpuBusy")
+    assert world.settle().run(measured("all busy")).verdict_labels == ("unknown", "GpuBusy")
 
 
 def test_mig_instances_that_only_our_pod_cannot_see_are_no_failure(world, measured):
-    assert world.run(measured("MIG hidden"), "libcuda").marks == ("false", "MigNoInstances")
+    assert world.run(measured("MIG hidden"), "libcuda").verdict_labels == ("false", "MigNoInstances")
     world.labels["nvidia.com/mig-1g.10gb.count"] = "56"
-    assert world.run(measured("MIG hidden"), "libcuda").marks == ("unknown", "MigNoInstances")
+    assert world.run(measured("MIG hidden"), "libcuda").verdict_labels == ("unknown", "MigNoInstances")
 
 
 def test_a_node_keeps_its_history_while_the_label_that_selects_it_lapses(world, measured):
@@ -175,16 +180,16 @@ def test_a_node_keeps_its_history_while_the_label_that_selects_it_lapses(world, 
     world.run(measured("healthy"))
     for key in discovered:
         del world.labels[key]
-    assert world.settle().marks == ("true", None)
+    assert world.settle().verdict_labels == ("true", None)
     world.labels["nvidia.com/cuda.runtime.major"] = "13"
-    assert (world.settle().marks, world.status) == ((None, None), None)
+    assert (world.settle().verdict_labels, world.status) == ((None, None), None)
 
 
 def test_a_node_known_only_by_its_resource_still_fails_when_that_falls_to_zero(world, measured):
     world.labels.clear()
     world.node["status"]["capacity"] = {"nvidia.com/gpu": "8"}
     world.run(measured("healthy")).node["status"]["capacity"] = {"nvidia.com/gpu": "0"}
-    assert world.settle().wait(minutes=10).marks == ("false", "GpusNotAdvertised")
+    assert world.settle().wait(minutes=10).verdict_labels == ("false", "GpusNotAdvertised")
 
 
 def test_a_new_mig_layout_is_measured_before_it_is_audited(world, measured):
@@ -202,7 +207,7 @@ def test_a_node_whose_device_plugin_is_switched_off_need_not_advertise(measured)
     world.node["status"]["capacity"] = {"nvidia.com/gpu": "8"}
     world.run(measured("healthy")).node["status"]["capacity"] = {"nvidia.com/gpu": "0"}
     world.labels["nvidia.com/gpu.deploy.device-plugin"] = "false"
-    assert world.run(measured("healthy")).wait(minutes=20).marks == ("true", None)
+    assert world.run(measured("healthy")).wait(minutes=20).verdict_labels == ("true", None)
 
 
 @pytest.mark.parametrize(("switch", "reasons"), [("true", []), ("", ["GpusNotAdvertised", "LabelsMissing"])])

@@ -35,7 +35,7 @@ def test_only_their_stages_and_workloads_are_told(measured, dra):
 def test_slices_that_appear_void_the_run_under_way_and_the_last_one(world, measured):
     world.end_pod(measured("mig-empty"), "libcuda")
     world.dra = DraOffer.MIG_ON_DEMAND
-    assert (is_told(world), world.marks) == (True, (None, None))
+    assert (is_told(world), world.verdict_labels) == (True, (None, None))
     world.run(measured("one empty MIG")).dra = DraOffer.DEVICES
     assert not is_told(world)
 
@@ -51,7 +51,7 @@ def test_it_is_remembered_while_the_slices_are_away_until_a_device_plugin_is_bac
 def test_a_pass_on_some_gpus_says_so_and_does_not_miscount_the_rest(on_demand, measured):
     on_demand.labels["nvidia.com/gpu.count"] = "2"
     on_demand.run(measured("one empty MIG"))
-    assert (on_demand.marks, on_demand.reasons) == (("true", None), ["MigNoInstances"])
+    assert (on_demand.verdict_labels, on_demand.reasons) == (("true", None), ["MigNoInstances"])
     assert message(on_demand).startswith("Tested 1 of the node's 2 GPUs")
     on_demand.request().end_pod(measured("one empty MIG"))
     on_demand.logs = {}
@@ -74,4 +74,4 @@ def test_a_new_node_is_not_failed_for_an_empty_gpu_before_its_slices_are_there(m
     world = World()
     world.dra, world.node["metadata"]["creationTimestamp"] = dra, encode(START)
     world.deploy(dra_driver="true").run(measured("one empty MIG, untold"), "libcuda")
-    assert world.marks == (label, "GpuCountMismatch")
+    assert world.verdict_labels == (label, "GpuCountMismatch")

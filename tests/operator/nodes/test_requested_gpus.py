@@ -80,13 +80,13 @@ def test_a_pass_says_how_many_it_tested_and_does_not_miscount_the_rest(on_one):
     world.labels["nvidia.com/gpu.count"] = "8"
     assert "minGpuCount" not in str(world.settle().pod)
     world.run(on_one("healthy")).wait(minutes=11)
-    assert (world.marks, world.reasons) == (("true", None), [])
+    assert (world.verdict_labels, world.reasons) == (("true", None), [])
     assert (world.status["gpusTested"], world.status["gpusTotal"]) == (1, 8)
     assert "Tested 1 of the node's 8 GPUs" in world.condition("GpuValidated")["message"]
 
 
 def test_the_required_count_is_held_against_the_kernels(on_one):
-    assert requesting(requirements={"minGpuCount": 9}).run(on_one("healthy")).marks == (
+    assert requesting(requirements={"minGpuCount": 9}).run(on_one("healthy")).verdict_labels == (
         "false",
         "RequirementNotMet",
     )
@@ -95,16 +95,19 @@ def test_the_required_count_is_held_against_the_kernels(on_one):
 def test_a_gpu_that_failed_is_not_cleared_by_the_plugin_holding_it_back(on_one):
     world = requesting("2").run(on_one("wrong-result", Outcome.WRONG))
     world.node["status"]["allocatable"] = {"nvidia.com/gpu": "1"}
-    assert world.run(on_one("healthy")).marks == ("false", "WrongResult")
-    assert world.offer(1, 1).run(on_one("healthy")).marks == ("true", None)  # the card was taken out
+    assert world.run(on_one("healthy")).verdict_labels == ("false", "WrongResult")
+    assert world.offer(1, 1).run(on_one("healthy")).verdict_labels == ("true", None)  # the card was taken out
 
 
 def test_a_gpu_that_failed_is_not_cleared_by_another_but_by_a_run_on_all(measured, on_one):
     world = requesting().run(on_one("wrong-result", Outcome.WRONG))
     assert requested(world.request()) == [None, 1, 1]
-    assert (world.run(on_one("healthy")).marks, world.record.state.failures) == (("false", "WrongResult"), 1)
+    assert (world.run(on_one("healthy")).verdict_labels, world.record.state.failures) == (
+        ("false", "WrongResult"),
+        1,
+    )
     assert requested(world.request()) == [None, 8, 8]
-    assert finds_no_room(world, measured("healthy")).marks == ("false", "WrongResult")
+    assert finds_no_room(world, measured("healthy")).verdict_labels == ("false", "WrongResult")
     # On a node that is never idle, the next run on that one GPU confirms it.
     assert world.run(on_one("wrong-result", Outcome.WRONG)).record.state.failures == 2
     assert requested(world.run(measured("healthy")).request()) == [None, 1, 1]
@@ -113,32 +116,38 @@ def test_a_gpu_that_failed_is_not_cleared_by_another_but_by_a_run_on_all(measure
 def test_a_restart_of_the_device_plugin_costs_no_verdict(measured, on_one):
     world = requesting().run(on_one("healthy"))
     world.node["status"]["allocatable"] = {"nvidia.com/gpu": "0"}
-    assert finds_no_room(world, measured("healthy")).marks == ("true", None)
+    assert finds_no_room(world, measured("healthy")).verdict_labels == ("true", None)
 
 
 def test_a_full_node_is_busy_until_it_has_passed_and_then_its_pass_stands_for_the_boot(measured, on_one):
     world, healthy = requesting(), measured("healthy")
-    assert finds_no_room(world, healthy).marks == ("unknown", "GpuBusy")
+    assert finds_no_room(world, healthy).verdict_labels == ("unknown", "GpuBusy")
     assert world.labels["gpuvet.dev/driver.version"] == "580.95.05"
     finds_no_room(finds_no_room(world.run(on_one("healthy")), healthy), healthy)
-    assert (world.marks, world.reasons, world.pod) == (("true", None), ["GpuBusy"], None)
-    assert finds_no_room(world, measured("busy on another driver")).marks == ("unknown", "GpuBusy")
-    assert finds_no_room(world.run(on_one("healthy")).reboot(), healthy).marks == ("unknown", "GpuBusy")
+    assert (world.verdict_labels, world.reasons, world.pod) == (("true", None), ["GpuBusy"], None)
+    assert finds_no_room(world, measured("busy on another driver")).verdict_labels == ("unknown", "GpuBusy")
+    assert finds_no_room(world.run(on_one("healthy")).reboot(), healthy).verdict_labels == (
+        "unknown",
+        "GpuBusy",
+    )
 
 
 def test_a_node_that_offers_no_gpu_has_its_driver_checked_and_is_not_called_busy(measured):
-    assert finds_no_room(requesting("0"), measured("no-driver")).marks == ("false", "DriverNotLoaded")
-    assert finds_no_room(requesting("0"), measured("healthy")).marks == ("unknown", "PodNotStarted")
+    assert finds_no_room(requesting("0"), measured("no-driver")).verdict_labels == (
+        "false",
+        "DriverNotLoaded",
+    )
+    assert finds_no_room(requesting("0"), measured("healthy")).verdict_labels == ("unknown", "PodNotStarted")
 
 
 def test_a_pass_on_another_gpu_clears_nothing_when_the_device_plugin_has_just_gone(on_one):
     world = requesting().run(on_one("wrong-result", Outcome.WRONG)).request()
     world.node["status"]["allocatable"] = {"nvidia.com/gpu": "0"}
-    assert world.run(on_one("healthy")).marks == ("false", "WrongResult")
+    assert world.run(on_one("healthy")).verdict_labels == ("false", "WrongResult")
 
 
 def test_a_full_nodes_pass_expires_when_the_plugin_marks_a_gpu_unhealthy(measured, on_one):
     world = requesting().run(on_one("healthy")).offer(7, 8)
-    assert finds_no_room(world, measured("healthy")).wait(seconds=30).marks == ("unknown", "GpuBusy")
-    assert finds_no_room(world, measured("healthy")).marks == ("unknown", "GpuBusy")
-    assert finds_no_room(world.run(on_one("healthy")), measured("healthy")).marks == ("true", None)
+    assert finds_no_room(world, measured("healthy")).wait(seconds=30).verdict_labels == ("unknown", "GpuBusy")
+    assert finds_no_room(world, measured("healthy")).verdict_labels == ("unknown", "GpuBusy")
+    assert finds_no_room(world.run(on_one("healthy")), measured("healthy")).verdict_labels == ("true", None)

@@ -34,17 +34,17 @@ def gated():
 )
 def test_the_operands_tell_where_there_is_no_workload_label(world, measured, operands, left_alone):
     world.run(measured("healthy")).deploy(**operands)
-    assert (world.status is None, world.marks == (None, None)) == (left_alone, left_alone)
+    assert (world.status is None, world.verdict_labels == (None, None)) == (left_alone, left_alone)
 
 
 def test_the_workload_label_wins_over_the_operands(world, measured):
     world.labels["nvidia.com/gpu.workload.config"] = "container"
-    assert world.deploy(vfio_manager="true").run(measured("healthy")).marks == ("true", None)
+    assert world.deploy(vfio_manager="true").run(measured("healthy")).verdict_labels == ("true", None)
 
 
 def test_a_host_with_no_label_is_not_failed_tainted_or_pestered(gated, measured):
     for _ in range(3):
-        assert (gated.run(measured("all on vfio"), "driver").marks, gated.taints) == (EXCUSED, [])
+        assert (gated.run(measured("all on vfio"), "driver").verdict_labels, gated.taints) == (EXCUSED, [])
     assert (gated.events, gated.wake_at - gated.now > timedelta(minutes=50)) == (
         [("Normal", "NoGpuFound")],
         True,
@@ -61,7 +61,7 @@ def test_a_cuda_node_that_becomes_one_loses_its_runtime_and_its_plugin_but_does_
     gated.sandbox_error = 'failed to get sandbox runtime: no runtime for "nvidia" is configured'
     assert gated.settle().pod["spec"].get("runtimeClassName") is None
     gated.run(measured("all on vfio"), "driver").wait(minutes=20)
-    assert (gated.marks, gated.reasons) == (EXCUSED, ["NoGpuFound"])
+    assert (gated.verdict_labels, gated.reasons) == (EXCUSED, ["NoGpuFound"])
 
 
 @pytest.mark.parametrize(("config", "machine"), [("container", "all on vfio"), ("", "cpu-only")])
@@ -70,16 +70,16 @@ def test_a_node_that_should_have_a_gpu_for_containers_fails_until_it_is_such_a_h
 ):
     gated.labels["nvidia.com/gpu.workload.config"] = config
     gated.run(measured(machine), "driver").run(measured(machine), "driver")
-    assert (gated.marks, gated.taints) == (("false", "NoGpuFound"), [FAILED])
+    assert (gated.verdict_labels, gated.taints) == (("false", "NoGpuFound"), [FAILED])
     del gated.labels["nvidia.com/gpu.workload.config"]
-    assert (gated.run(measured("all on vfio"), "driver").marks, gated.taints) == (EXCUSED, [])
+    assert (gated.run(measured("all on vfio"), "driver").verdict_labels, gated.taints) == (EXCUSED, [])
 
 
 def test_the_pods_log_is_not_needed(gated, measured):
     gated.settle().end_pod(measured("all on vfio"), "driver")
     gated.logs = {}
-    assert gated.settle().marks == EXCUSED
+    assert gated.settle().verdict_labels == EXCUSED
 
 
 def test_a_node_that_keeps_a_gpu_passes(gated, measured):
-    assert gated.run(measured("one on vfio")).marks == ("true", None)
+    assert gated.run(measured("one on vfio")).verdict_labels == ("true", None)

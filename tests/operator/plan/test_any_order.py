@@ -72,8 +72,8 @@ class Observed(World):
                 self.apply(action)
         elif step == "settle":
             self.settle()
-            assert self.marks[0] != "true" or self.on_this_boot("healthy")
-            assert self.marks[1] == (self.status or {}).get("reason")
+            assert self.verdict_labels[0] != "true" or self.on_this_boot("healthy")
+            assert self.verdict_labels[1] == (self.status or {}).get("reason")
         else:
             self.change_cluster(step, number)
 
@@ -126,6 +126,10 @@ def test_every_write_is_true_and_a_healthy_node_always_ends_up_passed(measured, 
     for _ in range(2):
         end_pod("healthy")
         world.settle()
-    assert (world.marks, world.taints, world.pod) == (("true", None), ["someone-elses"], None)
+    assert (world.verdict_labels, world.taints, world.pod) == (("true", None), ["someone-elses"], None)
     world.validation = None
-    assert (world.settle().marks, world.status, world.condition("GpuValidated")) == ((None, None), None, None)
+    assert (world.settle().verdict_labels, world.status, world.condition("GpuValidated")) == (
+        (None, None),
+        None,
+        None,
+    )

@@ -9,8 +9,8 @@ from gpuvet_operator.nodes.schedule import Rank
 from gpuvet_operator.plan import actions as p
 
 
-def test_a_new_node_gets_one_pod_and_no_marks_until_it_answers(world):
-    assert (len(world.started), world.marks, world.status) == (1, (None, None), None)
+def test_a_new_node_gets_one_pod_and_no_labels_until_it_answers(world):
+    assert (len(world.started), world.verdict_labels, world.status) == (1, (None, None), None)
 
 
 def test_a_pass_is_written_everywhere_and_the_pod_is_removed(world, measured):
@@ -29,10 +29,10 @@ def test_a_pass_is_written_everywhere_and_the_pod_is_removed(world, measured):
 
 def test_a_failure_carries_its_reason_and_fix_and_a_pass_clears_them(world, measured):
     world.run(measured("stub"), "libcuda")
-    assert world.marks == ("false", "StubLibcuda")
+    assert world.verdict_labels == ("false", "StubLibcuda")
     assert "Fix: Take " in world.condition("GpuValidated")["message"]
     world.run(measured("healthy"))
-    assert (world.marks, world.reasons) == (("true", None), [])
+    assert (world.verdict_labels, world.reasons) == (("true", None), [])
     assert "reason" not in world.status
     assert world.events == [("Warning", "StubLibcuda"), ("Normal", "GpuValidated")]
 
@@ -53,7 +53,7 @@ def test_a_pass_is_repeated_in_the_last_tenth_of_the_interval_as_a_routine_run(w
     assert world.wait(minutes=53).pod is None
     assert world.wait(minutes=7).pod is not None
     assert [start.rank for start in world.started] == [Rank.WAITING, Rank.ROUTINE]
-    assert world.marks == ("true", None)
+    assert world.verdict_labels == ("true", None)
 
 
 def test_a_failure_is_retried_with_backoff(world, measured):
@@ -78,13 +78,13 @@ def test_only_a_new_value_of_the_annotation_asks_for_a_run(world, measured, wher
 
 def test_a_request_made_during_a_run_gets_a_run_of_its_own(world, measured):
     world.request().end_pod(measured("healthy"))
-    assert (world.settle().marks, len(world.started)) == (("true", None), 2)
+    assert (world.settle().verdict_labels, len(world.started)) == (("true", None), 2)
 
 
 def test_a_reboot_withdraws_the_verdict_at_once(world, measured):
     world.run(measured("healthy"))
     world.node["status"]["nodeInfo"]["bootID"] = "boot-2"
-    assert world.settle().marks == ("unknown", "Stale")
+    assert world.settle().verdict_labels == ("unknown", "Stale")
     assert "gpuvet.dev/cuda.level" not in world.labels
     assert world.run(measured("healthy")).status["bootId"] == "boot-2"
 
@@ -92,18 +92,18 @@ def test_a_reboot_withdraws_the_verdict_at_once(world, measured):
 def test_a_result_from_before_a_reboot_is_thrown_away(world, measured):
     world.end_pod(measured("healthy"))
     world.node["status"]["nodeInfo"]["bootID"] = "boot-2"
-    assert (world.settle().marks, len(world.started)) == ((None, None), 2)
+    assert (world.settle().verdict_labels, len(world.started)) == ((None, None), 2)
 
 
 def test_a_driver_label_withdraws_the_verdict_only_when_it_is_new_and_differs(world, measured):
     key = "nvidia.com/cuda.driver-version.full"
     world.run(measured("healthy")).labels[key] = "580.95.05"
-    assert world.settle().marks == ("true", None)
+    assert world.settle().verdict_labels == ("true", None)
     del world.labels[key]
-    assert world.settle().marks == ("true", None)
+    assert world.settle().verdict_labels == ("true", None)
     world.labels[key] = "590.48.01"
-    assert world.settle().marks == ("unknown", "Stale")
-    assert (world.run(measured("healthy")).marks, world.reasons, world.pod) == (
+    assert world.settle().verdict_labels == ("unknown", "Stale")
+    assert (world.run(measured("healthy")).verdict_labels, world.reasons, world.pod) == (
         ("true", None),
         ["LabelMismatch"],
         None,
@@ -114,8 +114,8 @@ def test_a_node_made_again_under_its_name_inherits_nothing(world, measured):
     world.run(measured("healthy"))
     world.node = node_json()
     world.node["metadata"]["uid"] = "another"
-    assert world.settle().marks == (None, None)
-    assert world.run(measured("not-injected"), "libcuda").marks == ("unknown", "GpuNotInjected")
+    assert world.settle().verdict_labels == (None, None)
+    assert world.run(measured("not-injected"), "libcuda").verdict_labels == ("unknown", "GpuNotInjected")
 
 
 def test_a_new_image_reruns_only_nodes_that_did_not_pass(measured):
@@ -162,11 +162,11 @@ def test_a_deleted_node_loses_its_pod_and_report(world, measured):
     assert [type(action) for action in world.plan()] == [p.DeletePod, p.DeleteReport]
 
 
-def test_marks_that_someone_changed_are_put_back_with_no_run(world, measured):
+def test_labels_that_someone_changed_are_put_back_with_no_run(world, measured):
     world.run(measured("stub"), "libcuda").labels["gpuvet.dev/validated"] = "true"
-    assert (world.settle().marks, len(world.started)) == (("false", "StubLibcuda"), 1)
+    assert (world.settle().verdict_labels, len(world.started)) == (("false", "StubLibcuda"), 1)
 
 
 def test_a_report_that_cannot_be_read_leads_to_a_new_run(world, measured):
     world.run(measured("healthy")).status["state"] = {"lastRun": 5}
-    assert (world.settle().marks, len(world.started)) == ((None, None), 2)
+    assert (world.settle().verdict_labels, len(world.started)) == ((None, None), 2)

@@ -88,7 +88,7 @@ def test_an_answer_outlasts_the_annotation(asking, report):
 
 def test_a_busy_gpus_earlier_pass_counts_only_if_allowed_and_unknown_never_does(asking, report):
     world = asking.ask().run(report("busy"))
-    assert world.marks == ("true", None)
+    assert world.verdict_labels == ("true", None)
     assert (asking.state(), asking.state(allow_busy=True)) == ("unknown GpuBusy", "passed GpuBusy")
     world.reboot().run(report("busy"))
     assert (asking.state(), asking.state(allow_busy=True)) == ("unknown GpuBusy", "unknown GpuBusy")

@@ -33,7 +33,7 @@ def message_of(world):
 )
 def test_a_missing_image(world, measured, reason):
     world.run(measured("healthy")).request().set_states([waiting(reason, "gpuvet:1 not found")])
-    assert (world.settle().marks, world.pod) == (("unknown", "ImagePullFailed"), None)
+    assert (world.settle().verdict_labels, world.pod) == (("unknown", "ImagePullFailed"), None)
     assert "gpuvet:1 not found" in message_of(world)
 
 
@@ -46,7 +46,7 @@ def test_a_message_that_is_garbled_cut_or_absent(world, measured, ok):
             world.request().set_states(
                 [ok, ok, ended(code, message)], phase="Failed" if code else "Succeeded"
             )
-            assert world.settle().marks == ("unknown", "ValidatorError"), (code, message)
+            assert world.settle().verdict_labels == ("unknown", "ValidatorError"), (code, message)
             assert message_of(world).startswith(f"The vectoradd container exited with code {code}")
             assert message_of(world).isprintable()
             assert world.labels["gpuvet.dev/driver.version"] == "580.95.05"
@@ -55,26 +55,26 @@ def test_a_message_that_is_garbled_cut_or_absent(world, measured, ok):
 def test_a_pass_from_a_container_that_failed_is_not_believed(world, measured, ok):
     world.logs = {"libcuda": log_line(measured("healthy"))}
     world.set_states([ok, ended(139, termination_message(measured("healthy")))], phase="Failed")
-    assert world.settle().marks == ("unknown", "ValidatorError")
+    assert world.settle().verdict_labels == ("unknown", "ValidatorError")
 
 
 def test_a_stage_killed_for_memory(world, ok):
     world.set_states([ok, ended(137, reason="OOMKilled")], phase="Failed")
-    assert world.settle().marks == ("unknown", "ValidatorError")
+    assert world.settle().verdict_labels == ("unknown", "ValidatorError")
     assert "out of memory" in message_of(world)
 
 
 def test_without_the_log_the_verdict_stands_and_only_facts_are_missing(world, measured):
     world.end_pod(measured("mig"))
     world.logs = {}
-    assert world.settle().marks == ("true", None)
+    assert world.settle().verdict_labels == ("true", None)
     assert world.status["facts"].keys() == {"driverVersion", "cudaVersion", "models"}
 
 
 @pytest.mark.parametrize(("states", "reason"), [([], "OutOfpods"), ([ended(137)], "Evicted")])
 def test_a_pod_that_the_kubelet_rejects_or_evicts(world, states, reason):
     world.set_states(states, phase="Failed", reason=reason, message="No room.")
-    assert world.settle().marks == ("unknown", "PodNotStarted")
+    assert world.settle().verdict_labels == ("unknown", "PodNotStarted")
     assert reason in message_of(world)
 
 
@@ -86,14 +86,14 @@ def test_a_pod_that_admission_refuses(world):
 
 
 def test_a_pod_that_never_starts(world):
-    assert world.wait(seconds=299).marks == (None, None)
-    assert (world.wait(seconds=1).marks, world.pod) == (("unknown", "PodNotStarted"), None)
+    assert world.wait(seconds=299).verdict_labels == (None, None)
+    assert (world.wait(seconds=1).verdict_labels, world.pod) == (("unknown", "PodNotStarted"), None)
 
 
 def test_a_stage_that_never_ends_gives_no_pass_whatever_it_printed(world, measured, ok):
     world.set_states([ok, ok, RUNNING])
     world.logs = {"vectoradd": log_line(measured("healthy"))}
-    assert (world.wait(minutes=5).marks, world.pod) == (("unknown", "Timeout"), None)
+    assert (world.wait(minutes=5).verdict_labels, world.pod) == (("unknown", "Timeout"), None)
 
 
 def test_a_stage_kept_alive_by_a_stuck_child_is_read_from_its_log(world, measured, ok):
@@ -104,21 +104,21 @@ def test_a_stage_kept_alive_by_a_stuck_child_is_read_from_its_log(world, measure
 
 def test_a_finished_pod_is_read_however_late_the_operator_comes(world, measured):
     world.end_pod(measured("healthy"))
-    assert world.wait(hours=3).marks == ("true", None)
+    assert world.wait(hours=3).verdict_labels == ("true", None)
     assert world.status["measuredAt"] == "2030-01-01T00:05:00Z"
 
 
 @pytest.mark.parametrize(
-    ("message", "marks"),
+    ("message", "verdict_labels"),
     [
         ("nvml error: driver/library version mismatch: unknown", ("false", "DriverLibraryMismatch")),
         ("unresolvable CDI devices management.nvidia.com/gpu=all", ("unknown", "RuntimeNotConfigured")),
         ("something else", ("unknown", "PodNotStarted")),
     ],
 )
-def test_a_container_that_the_runtime_refuses(world, ok, message, marks):
+def test_a_container_that_the_runtime_refuses(world, ok, message, verdict_labels):
     world.set_states([ok, ended(128, message, "StartError")], phase="Failed")
-    assert world.settle().marks == marks
+    assert world.settle().verdict_labels == verdict_labels
 
 
 def test_with_no_handler_the_driver_stage_runs_alone_and_its_finding_leads(world, measured):
@@ -130,7 +130,7 @@ def test_with_no_handler_the_driver_stage_runs_alone_and_its_finding_leads(world
             None,
         )
         world.run(measured("no-driver"), "driver")
-        assert (world.marks, world.reasons) == (
+        assert (world.verdict_labels, world.reasons) == (
             ("false", "DriverNotLoaded"),
             ["DriverNotLoaded", "RuntimeNotConfigured"],
         )
@@ -141,7 +141,7 @@ def test_with_no_handler_the_driver_stage_runs_alone_and_its_finding_leads(world
 def test_a_missing_handler_fails_only_a_node_that_has_passed(world, measured):
     def without_handler():
         world.request().sandbox_error = NO_HANDLER
-        return world.run(judge(Facts(kernel=measured("healthy").facts.kernel)), "driver").marks
+        return world.run(judge(Facts(kernel=measured("healthy").facts.kernel)), "driver").verdict_labels
 
     world.run(measured("crashing-driver"), "libcuda")
     assert without_handler() == ("unknown", "RuntimeNotConfigured")
@@ -154,7 +154,7 @@ def test_another_sandbox_error_is_given_time_to_pass(world, measured):
     assert len(world.wait(seconds=29).started) == 1
     assert len(world.wait(seconds=1).started) == 2
     world.run(judge(Facts(kernel=measured("healthy").facts.kernel)), "driver")
-    assert world.marks == ("unknown", "PodNotStarted")
+    assert world.verdict_labels == ("unknown", "PodNotStarted")
     assert "the network is not ready" in message_of(world)
 
 
@@ -175,19 +175,21 @@ def test_a_hang_that_survives_sigkill_fails_the_node_with_no_second_pod(world, m
     world.pods_stick = True
     world.set_states([ok, RUNNING])
     world.logs = {"libcuda": log_line(measured("hung-driver"))}
-    assert world.wait(minutes=5).marks == ("unknown", "Timeout")
-    assert world.wait(minutes=3).marks == world.wait(hours=5).marks == ("false", "DriverHung")
+    assert world.wait(minutes=5).verdict_labels == ("unknown", "Timeout")
+    assert (
+        world.wait(minutes=3).verdict_labels == world.wait(hours=5).verdict_labels == ("false", "DriverHung")
+    )
     assert (len(world.started), world.labels["gpuvet.dev/driver.version"]) == (1, "580.95.05")
 
 
 @pytest.mark.parametrize(
-    ("result", "marks"),
+    ("result", "verdict_labels"),
     [("healthy", ("unknown", "PodNotStarted")), ("wrong-result", ("false", "WrongResult"))],
 )
-def test_a_pod_that_will_not_end_withdraws_a_pass_once_a_run_is_due(world, measured, result, marks):
+def test_a_pod_that_will_not_end_withdraws_a_pass_once_a_run_is_due(world, measured, result, verdict_labels):
     world.pods_stick = True
-    first = world.run(measured(result)).marks
-    assert world.wait(minutes=30).marks == first
-    assert (world.wait(minutes=30).marks, len(world.started)) == (marks, 1)
+    first = world.run(measured(result)).verdict_labels
+    assert world.wait(minutes=30).verdict_labels == first
+    assert (world.wait(minutes=30).verdict_labels, len(world.started)) == (verdict_labels, 1)
     world.pod = None
     assert world.wait(minutes=10).pod is not None

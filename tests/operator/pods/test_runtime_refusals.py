@@ -99,7 +99,7 @@ def refuse(world, driver, message, log=True):
     refused = ended(128, CONTAINERD + message, "StartError")
     world.set_states([ended(0, termination_message(driver)), refused], phase="Failed")
     world.logs = {"driver": log_line(driver)} if log else {}
-    return world.settle().marks
+    return world.settle().verdict_labels
 
 
 def named(world):
@@ -111,7 +111,7 @@ def named(world):
 def test_each_refusal_has_its_cause(world, measured, driver_stage, message, reason, words, certain, ending):
     driver = driver_stage()
     assert refuse(world, driver, message + ending) == ("false" if certain else "unknown", reason)
-    assert world.run(measured("healthy")).marks == ("true", None)
+    assert world.run(measured("healthy")).verdict_labels == ("true", None)
     assert refuse(world, driver, message + ending) == ("false", reason)
     assert words in "{message} {fix}".format(**world.status["findings"][0])
 

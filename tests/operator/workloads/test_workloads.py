@@ -1,4 +1,4 @@
-"""Workloads on one node: their turns, what their pods' statuses mean, and what is not repeated."""
+"""Workloads on one node: their order, what their pods' statuses mean, and what is not repeated."""
 
 import json
 
@@ -61,24 +61,28 @@ def result(world, name="app"):
     return world.labels[f"workload.gpuvet.dev/{name}"], stored.get("reason")
 
 
-def turn(world):
+def running(world):
     request = world.pod and json.loads(world.pod["metadata"]["annotations"]["gpuvet.dev/request"])
     return request and (request.get("workload", "the node") + " lookup" * request.get("lookup", False))
 
 
 def later(world, measured, **delta):
     """Let time pass, and the node's own routine run with it."""
-    if turn(world.wait(**delta)) == "the node":
+    if running(world.wait(**delta)) == "the node":
         world.run(measured("healthy"))
     return world
 
 
-def test_workloads_take_turns_and_a_failing_one_harms_neither_the_node_nor_the_next(trying):
+def test_workloads_run_one_at_a_time_and_a_failing_one_harms_neither_the_node_nor_the_next(trying):
     elsewhere = {"name": "elsewhere", "nodeSelector": {"a": "b"}}
     world = trying({}, elsewhere, {"name": "next"}, taint={"enabled": True})
-    assert (turn(world), turn(says(world, ERROR_803)), turn(says(world, PASS))) == ("app", "next", None)
+    assert (running(world), running(says(world, ERROR_803)), running(says(world, PASS))) == (
+        "app",
+        "next",
+        None,
+    )
     assert (result(world), result(world, "next")) == (("false", "CompatLibcudaMismatch"), ("true", None))
-    assert (world.marks, world.taints, "lastFailure" in world.status) == (("true", None), [], False)
+    assert (world.verdict_labels, world.taints, "lastFailure" in world.status) == (("true", None), [], False)
     status = validation_status(
         fleets([world.job], [Node.from_json(world.node)], {"gpu-1": world.record})[0], START
     )
@@ -97,7 +101,7 @@ def test_none_runs_on_a_node_that_has_not_passed_and_its_pass_counts_only_while_
     trying, measured
 ):
     world = says(trying(), PASS).run(measured("wrong-result"))
-    assert (turn(world), result(world)) == (None, ("unknown", None))
+    assert (running(world), result(world)) == (None, ("unknown", None))
 
 
 def test_the_pod_has_the_workloads_settings_and_no_more_power_than_a_validators(trying):
@@ -135,18 +139,18 @@ def test_a_claim_that_is_mounted_twice_is_one_volume(trying):
 def test_a_result_is_not_repeated_until_the_tag_names_another_image(trying, measured, report):
     world = says(trying(), report)
     first = world.status["workloads"][0]["measuredAt"], result(world)
-    assert turn(later(world, measured, hours=1)) == "app lookup"
+    assert running(later(world, measured, hours=1)) == "app lookup"
     (container,) = world.pod["spec"]["containers"]
     assert (container["imagePullPolicy"], container["env"][0]["value"]) == ("Never", "void")
-    assert turn(reaches(world, ended(0))) is None
+    assert running(reaches(world, ended(0))) is None
     reaches(later(world, measured, hours=1), {"waiting": {"reason": "ErrImageNeverPull"}}, digest="")
     assert (world.status["workloads"][0]["measuredAt"], result(world)) == first
     reaches(later(world, measured, hours=1), ended(0), OTHER)
-    assert (turn(world), result(world)) == ("app", ("unknown", "Stale"))
+    assert (running(world), result(world)) == ("app", ("unknown", "Stale"))
 
 
 def test_an_image_that_is_pinned_needs_no_routine_pod_at_all(trying, measured):
-    assert turn(later(says(trying({"image": f"app@{ONE}"}), PASS), measured, hours=9)) is None
+    assert running(later(says(trying({"image": f"app@{ONE}"}), PASS), measured, hours=9)) is None
 
 
 def test_a_broken_step_is_named_and_tried_again(trying):
@@ -154,7 +158,7 @@ def test_a_broken_step_is_named_and_tried_again(trying):
         trying({"steps": STEPS}), outcome(Check.RUN, Reason.CRASHED, step="load"), output="last words\n"
     )
     stored = world.status["workloads"][0]
-    assert (stored["failedStep"], stored["logTail"], turn(world.wait(seconds=30))) == (
+    assert (stored["failedStep"], stored["logTail"], running(world.wait(seconds=30))) == (
         "load",
         "last words",
         "app",
@@ -171,12 +175,12 @@ def test_a_result_lapses_with_its_settings_boot_or_driver(trying, measured, chan
         world.run(measured("healthy"))
     else:
         world.run(measured("mislabelled"))
-    assert (turn(world.settle()), result(world)) == ("app", ("unknown", "Stale"))
+    assert (running(world.settle()), result(world)) == ("app", ("unknown", "Stale"))
 
 
 def test_a_request_stops_a_workload_runs_the_node_first_and_then_the_workload(trying, measured):
     world = trying()
-    assert (turn(world.request()), turn(world.run(measured("healthy")))) == ("the node", "app")
+    assert (running(world.request()), running(world.run(measured("healthy")))) == ("the node", "app")
 
 
 @pytest.mark.parametrize("reason", [Reason.GPU_BUSY, Reason.NOT_ALL_GPUS_TESTED])
@@ -185,13 +189,13 @@ def test_with_no_gpu_to_test_the_earlier_result_stands(trying, measured, reason)
     world = says(trying(), busy)
     assert result(world) == ("unknown", reason)
     says(world.wait(seconds=30), PASS).run(measured("healthy"))
-    assert (result(says(world, busy)), turn(world)) == (("true", None), None)
+    assert (result(says(world, busy)), running(world)) == (("true", None), None)
 
 
 def test_a_workload_that_is_taken_off_the_list_leaves_nothing(trying):
     world = says(trying({}, {"name": "next"}), PASS)
     world.validation["spec"]["workloads"] = []
-    assert (turn(world.settle()), world.status["workloads"]) == (None, [])
+    assert (running(world.settle()), world.status["workloads"]) == (None, [])
     assert not [key for key in world.labels if key.startswith("workload")]
 
 
@@ -219,7 +223,7 @@ PROVISIONAL = termination_message(outcome(Check.RUN, Reason.VALIDATOR_ERROR, ste
         (ended(1, termination_message(PASS)), ("unknown", "ValidatorError")),
     ],
 )
-def test_trouble_with_the_container_has_a_clear_reason(trying, state, expected):
+def test_a_problem_with_the_container_has_a_clear_reason(trying, state, expected):
     assert result(reaches(trying({"steps": STEPS}), state)) == expected
 
 
@@ -264,13 +268,17 @@ def test_what_an_image_reports_is_bounded_plain_text_and_stays_in_its_own_result
     world = says(trying(), report, output="z" * 99_999 + "\n")
     stored = json.dumps(world.status["workloads"], allow_nan=False, ensure_ascii=False)
     assert (len(stored.encode()) < 16_000, "\\u001b" in stored) == (True, False)
-    assert (world.marks, world.reasons, world.status["driverVersion"]) == (("true", None), [], "580.95.05")
+    assert (world.verdict_labels, world.reasons, world.status["driverVersion"]) == (
+        ("true", None),
+        [],
+        "580.95.05",
+    )
 
 
 def test_a_pull_that_outlasts_its_pod_costs_the_node_nothing(trying):
     world = reaches(trying(), waiting("PodInitializing", ""), digest="")
     world.pods_stick = True
-    assert world.request().wait(minutes=10).marks == ("true", None)
+    assert world.request().wait(minutes=10).verdict_labels == ("true", None)
 
 
 @pytest.mark.parametrize(
@@ -292,4 +300,4 @@ def test_a_volume_that_cannot_come_is_named_soon(trying, event):
     "report", [outcome(Check.PROGRAM, Reason.MISSING_PATH), outcome(Check.LIBCUDA, Reason.COMPUTE_FAILED)]
 )
 def test_a_failure_that_may_be_a_volumes_or_the_nodes_is_tried_again(trying, report):
-    assert turn(says(trying(), report).wait(seconds=30)) == "app"
+    assert running(says(trying(), report).wait(seconds=30)) == "app"

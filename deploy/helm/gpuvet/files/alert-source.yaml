@@ -38,7 +38,7 @@
 - alert: GpuNodeValidationFailed
   fires: A node's verdict is `Failed`
   severity: warning
-  for: 5m  # several retries fit in this time, so a passing fault stays quiet
+  for: 5m  # several retries fit in this time, so a transient fault raises no alert
   record: gpuvet_failed
   by: [node, reason]
   fault: |-
@@ -96,7 +96,8 @@
   for: 1h
   record: gpuvet_unknown
   by: [node, reason]
-  # A reason outlasts the next retries while the node stays unknown, or two in turn would restart each other's wait.
+  # While the node stays unknown, a reason is kept over the next retries. Otherwise two alternating reasons
+  # would each reset the other's `for` timer.
   fault: |-
     (
       gpuvet_node_verdict{verdict="Unknown", reason="Stale"}
@@ -116,7 +117,7 @@
 - alert: GpuNodeVerdictStale
   fires: No run has ended on a node for `intervals` times its validation's `spec.interval`
   severity: warning
-  for: 30m  # time for a node that was just uncordoned to get its turn
+  for: 30m  # time for a node that was just uncordoned to be validated
   thresholds: {intervals: 3}
   record: gpuvet_stale
   by: [node, validation]
@@ -138,7 +139,7 @@
   severity: warning
   for: 30m
   record: gpuvet_gated
-  by: [node]  # without the reason, a change of which would restart the wait
+  by: [node]  # without the reason, a change of which would reset the `for` timer
   # A busy node is let in as soon as a run finds it idle. A suspended one or a VM host never is.
   # Nor is one with NotAllGpusTested: behind the taint, no pod comes to make a MIG instance.
   # A failure of the whole fleet has paged already.
@@ -194,7 +195,7 @@
   record: gpuvet_skewed
   by: [validation, pool, model]
   fault: count without (node, driver_version, usual_version) (gpuvet_node_driver_skew)
-  # Each step of a rollout restarts the wait. Once the alert fires, only the end of the skew clears it.
+  # Each step of a rollout resets the `for` timer. Once the alert fires, only the end of the skew clears it.
   expr: |-
     ${record} >= ${nodes}
     unless (
@@ -226,7 +227,7 @@
   fires: No replica has held the Lease for most of the last 5 minutes, as in a crash loop or an API server outage
   severity: critical
   for: 5m
-  # A share of the time, since a leader that lives for seconds would restart the wait. The time before a new
+  # A share of the time, since a leader that lives for seconds would reset the `for` timer. The time before a new
   # install's first scrape does not count.
   expr: |-
     group by (cluster) (present_over_time(gpuvet_build_info[1h] offset 5m))
@@ -242,7 +243,7 @@
   severity: warning
   for: 10m
   thresholds: {syncSeconds: 300, nodes: 1, errorRatio: 0.2}
-  # The value tells the cause. As a label, a change of cause would restart the wait.
+  # The value tells the cause. As a label, a change of cause would reset the `for` timer.
   expr: |-
     1 * group by (cluster) (
       time() - gpuvet_operator_last_sync_timestamp_seconds > ${syncSeconds} and gpuvet_operator_leader == 1

@@ -38,7 +38,7 @@ template:
         {{- include "gpuvet.containerSettings" . | nindent 8 }}
 {{- end }}
 
-{{- /* It runs after the operator has lost its permissions, so nothing can write the marks back. */}}
+{{- /* It runs after the operator has lost its permissions, so nothing can write the labels back. */}}
 {{- if .Values.cleanup.enabled }}
 {{- $name := include "gpuvet.cleanupName" . }}
 {{- $hook := include "gpuvet.cleanupHook" . | fromYaml }}
