@@ -78,7 +78,7 @@ class Writer:
             await self._write(self._cluster.pod_resource, metadata["name"], "POST", manifest)
         except ApiError as error:
             # An admission webhook that is down gives a 500 while the API server itself is well.
-            if (error.may_pass or error.status not in _REFUSALS) and "webhook" not in error.message:
+            if (error.is_transient or error.status not in _REFUSALS) and "webhook" not in error.message:
                 raise
             created = {"uid": str(uuid.uuid4()), "creationTimestamp": encode(now)}
             return replace(Pod.from_json(manifest | {"metadata": metadata | created}), refusal=error.message)

@@ -44,7 +44,7 @@ class ApiError(Exception):
         return cls(response.status, plain(message), int(wait) if wait.isdecimal() else 0)
 
     @property
-    def may_pass(self) -> bool:
+    def is_transient(self) -> bool:
         """Whether the same request may yet succeed. A server that has just started denies everyone."""
         denied = (
             self.status == HTTPStatus.FORBIDDEN and " cannot " in self.message and "User " in self.message
@@ -124,7 +124,7 @@ class Api:
             try:
                 return await self._attempt(method, url, body, kind, timeout)
             except (ApiError, aiohttp.ClientError) as error:
-                if isinstance(error, ApiError) and not error.may_pass:
+                if isinstance(error, ApiError) and not error.is_transient:
                     raise
                 asked = error.retry_after if isinstance(error, ApiError) else 0
                 pause = _FIRST_PAUSE_SECONDS * 2**attempt * random.uniform(1, 1.5)
