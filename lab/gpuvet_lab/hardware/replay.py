@@ -11,13 +11,13 @@ from typing import Any, TypeVar
 
 from gpuvet.collect.host import isolate
 from gpuvet.collect.host.driver_sum import driver_sum
-from gpuvet.collect.host.isolate import Probe, Watch
+from gpuvet.collect.host.isolate import CallTracker, Probe
 from gpuvet.collect.host.libcuda import initialise
 from gpuvet.collect.host.nvml import read_nvml
 from gpuvet.collect.host.recording import values
 from gpuvet.collect.host.recording.model import DLOPEN, Call, Run
 from gpuvet.collect.host.vectors import Vectors
-from gpuvet.model.facts import Facts, Nvml, ProbeFailure, Sum
+from gpuvet.model.facts import Facts, Nvml, ProbeFailure, VectorAddResult
 from gpuvet.model.report import Report
 from gpuvet.rules import judge
 
@@ -86,14 +86,14 @@ def _write_output(memory: Any, output: dict[str, Any]) -> None:
     ctypes.memmove(ctypes.byref(memory), data.ljust(size, b"\0"), size)
 
 
-def _again(run: Run, job: Callable[[Watch], T], recorded: T, subject: str | None = None) -> T:
+def _again(run: Run, job: Callable[[CallTracker], T], recorded: T, subject: str | None = None) -> T:
     """Return what a probe now finds. One that hung, crashed or did not run keeps its recorded result."""
     name = getattr(job, "func", job).__name__
     record = next((p for p in run.probes if (p.name, p.subject) == (name, subject)), None)
     if record is None or record.failure:
         return recorded
 
-    def played(watch: Watch) -> T:
+    def played(watch: CallTracker) -> T:
         watch.load = _Player(record.calls).load
         return job(watch)
 
@@ -124,7 +124,7 @@ def replayed_facts(run: Run) -> Facts:
     if facts.vectoradd:
         vectors = Vectors()
 
-        def summed(recorded: Sum) -> Sum:
+        def summed(recorded: VectorAddResult) -> VectorAddResult:
             return _again(run, partial(driver_sum, recorded.gpu, vectors), recorded, recorded.gpu.uuid)
 
         facts = replace(facts, vectoradd=tuple(map(summed, facts.vectoradd)))

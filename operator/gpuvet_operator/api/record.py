@@ -11,7 +11,7 @@ from datetime import datetime
 from typing import Any, Self
 
 from gpuvet.model.codec import DecodeError, Extensible, decode_stored, encode, is_known
-from gpuvet.model.facts import Facts, Model, PciGpu, Sum
+from gpuvet.model.facts import Facts, Model, PciGpu, VectorAddResult
 from gpuvet.model.reasons import Reason, Verdict
 from gpuvet.model.report import Check, Finding, Report, Severity, finding, known_verdict
 from gpuvet.model.text import shared
@@ -50,7 +50,7 @@ class GpuResults(Extensible):
 
     driver_version: str | None = None
     verified: tuple[str, ...] = ()
-    faulty: tuple[Sum, ...] = ()
+    faulty: tuple[VectorAddResult, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from gpuvet.model.facts import Outcome, Sum
+from gpuvet.model.facts import Outcome, VectorAddResult
 from gpuvet.model.reasons import Reason, Verdict
 from gpuvet.model.report import Check, Report
 from gpuvet.rules import judge
@@ -39,12 +39,12 @@ def reuse_earlier_results(report: Report, known: GpuResults) -> Report:
     facts = report.facts
     faulty = {result.gpu.uuid: result for result in known.faulty}
 
-    def earlier_if_busy(result: Sum) -> Sum:
+    def earlier_if_busy(result: VectorAddResult) -> VectorAddResult:
         if is_busy(result, facts):
             if result.gpu.uuid in faulty:
                 return replace(faulty[result.gpu.uuid], earlier=True)
             if result.gpu.uuid in known.verified:
-                return Sum(result.gpu, Outcome.VERIFIED, earlier=True)
+                return VectorAddResult(result.gpu, Outcome.VERIFIED, earlier=True)
         return result
 
     results = tuple(earlier_if_busy(result) for result in facts.vectoradd or ())

@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 
 from gpuvet.model.reasons import Blame, Reason, Trait, Verdict
 from gpuvet.model.report import Check, Finding, Report, Severity, finding, root_cause_first
+from gpuvet.rules.mig import MAY_LACK_INSTANCES
 from gpuvet.rules.probe_failures import HUNG_SECONDS
 from gpuvet_operator.api.node import WORKLOAD_CONFIG, Node
 from gpuvet_operator.api.record import LastRun, Record, State, shows_vm_host
@@ -56,7 +57,7 @@ def conclude(record: Record, run: Run, node: Node, spec: Spec) -> Record:
     if state.proven_access != request.access:
         report = _excuse(report, _access_reasons(report, node), _ACCESS_HINT)
     if (ends := startup_ends(state, spec)) and run.at < ends:
-        report = _excuse(report, _startup_reasons(run, node), _STARTUP_HINT)
+        report = _excuse(report, _startup_reasons(report), _STARTUP_HINT)
     report = _blame_the_node(report)
     record = record.with_state(count_drop=note_verified(state.count_drop, run, node))
     record = record.showing(report).with_facts(report.facts).with_state(gpu_results=known, seen_boot=None)
@@ -128,10 +129,10 @@ def _excuse_vm_host(report: Report, node: Node) -> Report:
     return Report(Verdict.UNKNOWN, (excused,), report.facts)
 
 
-def _startup_reasons(run: Run, node: Node) -> tuple[Reason, ...]:
-    # CDI leaves out a MIG GPU with no instance, and only the slices will say whether that is intended.
-    awaits_slices = node.deploys("dra-driver") and not (node.dra.has_devices or run.request.mig_on_demand)
-    return (*Reason.having(Trait.STARTUP), *([Reason.GPU_COUNT_MISMATCH] if awaits_slices else []))
+def _startup_reasons(report: Report) -> tuple[Reason, ...]:
+    # MIG instances do not survive a reboot, and CDI leaves a GPU out until they have been made again.
+    awaits_mig = any(found.evidence.get(MAY_LACK_INSTANCES) for found in report.findings)
+    return (*Reason.having(Trait.STARTUP), *([Reason.GPU_COUNT_MISMATCH] if awaits_mig else []))
 
 
 def _access_reasons(report: Report, node: Node) -> tuple[Reason, ...]:

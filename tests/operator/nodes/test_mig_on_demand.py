@@ -1,9 +1,10 @@
 """Nodes whose DRA driver makes MIG instances as pods claim them."""
 
 import pytest
-from world import START, World
+from machines import check, machine_in
+from world import World
 
-from gpuvet.model.codec import encode
+from gpuvet.model.report import Report
 from gpuvet_operator.api.dra import DraOffer
 
 
@@ -69,9 +70,16 @@ def test_a_node_with_nothing_to_test_is_retried_ever_more_rarely_and_quietly(on_
     assert (pauses[-3:], on_demand.events) == ([960, 1800, 1800], [("Normal", "NotAllGpusTested")])
 
 
-@pytest.mark.parametrize(("dra", "label"), [(DraOffer.NOTHING, "unknown"), (DraOffer.DEVICES, "false")])
-def test_a_new_node_is_not_failed_for_an_empty_gpu_before_its_slices_are_there(measured, dra, label):
-    world = World()
-    world.dra, world.node["metadata"]["creationTimestamp"] = dra, encode(START)
-    world.deploy(dra_driver="true").run(measured("one empty MIG, untold"), "libcuda")
-    assert world.verdict_labels == (label, "GpuCountMismatch")
+@pytest.mark.parametrize(("second", "at_first"), [({"mig": 0}, "unknown"), ({"init_fails": True}, "false")])
+def test_a_gpu_that_awaits_its_instances_after_a_reboot_is_given_time(
+    world, measured, tmp_path, second, at_first
+):
+    gpus = {"model": "a100", "count": 2, "at": {1: second}}
+    machine = machine_in(tmp_path, gpus=gpus, node={"toolkit": "1.19.0"}, driver={"kernel_log": False})
+    report = Report.from_json(check(machine, "--all-gpus"))
+    world.run(measured("healthy")).reboot()
+    assert world.run(report, "libcuda").verdict_labels == (at_first, "GpuCountMismatch")
+    assert world.wait(minutes=16).request().run(report, "libcuda").verdict_labels == (
+        "false",
+        "GpuCountMismatch",
+    )

@@ -5,13 +5,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gpuvet.model.codec import DecodeError
-from gpuvet.model.facts import Facts, Outcome, Sum, Target
+from gpuvet.model.facts import Facts, Outcome, Target, VectorAddResult
 from gpuvet.model.reasons import Reason, Verdict
 from gpuvet.model.report import Check, Report, finding
 from gpuvet.model.termination import MESSAGE_LIMIT, log_line, read_log, read_message, termination_message
 
 SMALL = Report(Verdict.FAILED, (finding(Check.DRIVER, Reason.DRIVER_NOT_LOADED, "No module.", pci=["a"]),))
-MANY = tuple(Sum(Target(f"MIG-{n:036}", "H100", n // 7), Outcome.VERIFIED) for n in range(56))
+MANY = tuple(VectorAddResult(Target(f"MIG-{n:036}", "H100", n // 7), Outcome.VERIFIED) for n in range(56))
 LARGE = Report(Verdict.PASSED, (), Facts("580.95.05", "13.0", vectoradd=MANY))
 
 

@@ -276,7 +276,7 @@ class Target:
 
 
 @dataclass(frozen=True)
-class Sum:
+class VectorAddResult:
     """One vectorAdd on one target."""
 
     gpu: Target
@@ -332,8 +332,8 @@ class Facts:
     access: Access | None = None
     nvml: Nvml | None = None
     libcuda: Libcuda | None = None
-    vectoradd: tuple[Sum, ...] | None = None
-    cupy: tuple[Sum, ...] | None = None
+    vectoradd: tuple[VectorAddResult, ...] | None = None
+    cupy: tuple[VectorAddResult, ...] | None = None
     build_tools: BuildTools | None = None
     inspection: Inspection | None = None
 

@@ -72,7 +72,7 @@ class Shortfall:
 
 
 @dataclass(frozen=True)
-class Part:
+class ElfFile:
     """An ELF file, and what the loader makes of the libraries that it names."""
 
     path: str
@@ -113,8 +113,8 @@ class Program:
     kind: Kind
     base: str = ""  # what the paths of a folder's files start with
     # For each file that is known to be started: itself, and then all that the loader loads with it.
-    starts: tuple[tuple[Part, ...], ...] = ()
-    parts: tuple[Part, ...] = ()  # the other ELF files, any of which may never be loaded
+    starts: tuple[tuple[ElfFile, ...], ...] = ()
+    parts: tuple[ElfFile, ...] = ()  # the other ELF files, any of which may never be loaded
     libcuda: tuple[OwnLibcuda, ...] = ()
     require: dict[str, str] = field(default_factory=dict)  # the NVIDIA_REQUIRE_* in force
     cpu: str | None = None  # an image's platform

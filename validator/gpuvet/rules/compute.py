@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from gpuvet.model.facts import CallError, Facts, Gpu, Outcome, Sum
+from gpuvet.model.facts import CallError, Facts, Gpu, Outcome, VectorAddResult
 from gpuvet.model.reasons import Reason, Verdict
 from gpuvet.model.report import Check, Finding, Severity, finding
 from gpuvet.nvidia.codes import Cuda
@@ -41,24 +41,24 @@ def compute_findings(facts: Facts) -> Iterator[Finding]:
         yield from _cupy(group, facts)
 
 
-def is_busy(result: Sum, facts: Facts) -> bool:
+def is_busy(result: VectorAddResult, facts: Facts) -> bool:
     """Say whether a workload kept the kernel off this GPU, as seen beforehand or on trying."""
     return _cause_of(result, facts) is Reason.GPU_BUSY
 
 
-def is_faulty(result: Sum, facts: Facts) -> bool:
+def is_faulty(result: VectorAddResult, facts: Facts) -> bool:
     cause = _cause_of(result, facts)
     return cause is not None and cause.entry.verdict is Verdict.FAILED
 
 
-def _cause_of(result: Sum, facts: Facts) -> Reason | None:
+def _cause_of(result: VectorAddResult, facts: Facts) -> Reason | None:
     """Return why the kernel did not run or went wrong, where that is known."""
     if result.error is None:
         return {Outcome.BUSY: Reason.GPU_BUSY, Outcome.WRONG: Reason.WRONG_RESULT}.get(result.outcome)
     return _diagnose(result, result.error, facts)[0]
 
 
-def _diagnose(result: Sum, error: CallError, facts: Facts) -> tuple[Reason, str, str | None]:
+def _diagnose(result: VectorAddResult, error: CallError, facts: Facts) -> tuple[Reason, str, str | None]:
     """Return the reason, what NVML adds, and a fix. "Busy or unavailable" has four causes."""
     gpu = next((gpu for gpu in facts.gpus if gpu.index == result.gpu.index), Gpu(result.gpu.index))
     if gpu.compute_mode == "prohibited":
@@ -85,37 +85,37 @@ def _diagnose(result: Sum, error: CallError, facts: Facts) -> tuple[Reason, str,
     return reason_for(error), "", None
 
 
-def _alike(results: Sequence[Sum]) -> list[list[Sum]]:
-    groups: dict[object, list[Sum]] = {}
+def _alike(results: Sequence[VectorAddResult]) -> list[list[VectorAddResult]]:
+    groups: dict[object, list[VectorAddResult]] = {}
     for r in results:
         groups.setdefault((r.outcome, r.error, r.failure and (r.failure.kind, r.failure.call)), []).append(r)
     return list(groups.values())
 
 
-def _named(group: Sequence[Sum], facts: Facts) -> list[GpuName]:
+def _named(group: Sequence[VectorAddResult], facts: Facts) -> list[GpuName]:
     return [name_target(result.gpu, facts) for result in group]
 
 
-def _briefly(group: Sequence[Sum]) -> list[GpuName]:
+def _briefly(group: Sequence[VectorAddResult]) -> list[GpuName]:
     """Being busy is no fault, and most of a fleet's reports say it."""
     return [GpuName(result.gpu.index, uuid=result.gpu.uuid) for result in group]
 
 
-def _wrong(check: Check, first: Sum, gpus: Sequence[GpuName]) -> Finding:
+def _wrong(check: Check, first: VectorAddResult, gpus: Sequence[GpuName]) -> Finding:
     text = f"{listed(gpus)} returned wrong numbers."
     if m := first.mismatch:
         text += f" Element {m.first_index} is {m.got}, not {m.expected}; wrong elements: {m.count}."
     return finding(check, Reason.WRONG_RESULT, text, mismatch=first.mismatch, gpus=gpus)
 
 
-def _failed(group: Sequence[Sum], error: CallError, facts: Facts) -> Finding:
+def _failed(group: Sequence[VectorAddResult], error: CallError, facts: Facts) -> Finding:
     reason, more, fix = _diagnose(group[0], error, facts)
     gpus = _named(group, facts)
     text, fix = f"On {listed(gpus)}, {describe_error(error)}.{more}", fix and for_these(fix, gpus)
     return finding(Check.VECTORADD, reason, text, fix=fix, cudaError=error.code, gpus=gpus)
 
 
-def _cupy(group: Sequence[Sum], facts: Facts) -> Iterator[Finding]:
+def _cupy(group: Sequence[VectorAddResult], facts: Facts) -> Iterator[Finding]:
     """The driver API has passed on these GPUs, so only wrong numbers count against them."""
     first, gpus = group[0], _named(group, facts)
     if first.outcome is Outcome.WRONG:

@@ -43,7 +43,7 @@ def diagnose(
 ) -> Report:
     """`live` is what was found of the machine and the program. What did not cause the failure only warns."""
     if ending.succeeded:
-        return Report(Verdict.PASSED, tuple(map(aside, live.findings)), live.facts)
+        return Report(Verdict.PASSED, tuple(map(as_side_note, live.findings)), live.facts)
     own = ending.refusal or _own_finding(name, ending)
     own = replace(own, evidence=own.evidence | {"exitCode": ending.exit_code})
     printed = _in_output(output, live.facts)
@@ -55,11 +55,11 @@ def diagnose(
     for found in causes:
         first = lead.get(found.reason, found)
         lead[found.reason] = replace(first, evidence=found.evidence | first.evidence)
-    rest = (aside(found) for found in (*printed, *live.findings) if found.reason not in lead)
+    rest = (as_side_note(found) for found in (*printed, *live.findings) if found.reason not in lead)
     return Report(causes[0].verdict, (*lead.values(), *rest), live.facts)
 
 
-def aside(found: Finding) -> Finding:
+def as_side_note(found: Finding) -> Finding:
     if found.verdict is Verdict.PASSED:
         return found
     gives_no_verdict = found.reason.entry.verdict is Verdict.UNKNOWN

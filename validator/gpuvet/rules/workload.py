@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from gpuvet.model.facts import Facts, Outcome, Sum, Target
+from gpuvet.model.facts import Facts, Outcome, Target, VectorAddResult
 from gpuvet.model.reasons import Layer, Reason, Trait, Verdict
 from gpuvet.model.report import Check, Finding, Report, Severity, badness, finding, position
 from gpuvet.rules import judge
@@ -73,7 +73,7 @@ def judge_image(measured: Facts) -> Report:
     return concluded(own, report.facts)
 
 
-def _deciding(facts: Facts) -> Iterator[Sum]:
+def _deciding(facts: Facts) -> Iterator[VectorAddResult]:
     results = facts.vectoradd or ()
     for model in dict.fromkeys(result.gpu.name for result in results):
         alike = [result for result in results if result.gpu.name == model]

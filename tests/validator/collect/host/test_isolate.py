@@ -73,7 +73,7 @@ def test_a_call_caught_half_written_is_no_hang():
 
 
 def test_a_parent_held_up_as_it_looks_does_not_lengthen_the_call(monkeypatch):
-    watch, clock = isolate.Watch(), SimpleNamespace(monotonic=lambda: 100.0)
+    watch, clock = isolate.CallTracker(), SimpleNamespace(monotonic=lambda: 100.0)
     monkeypatch.setattr(isolate, "time", clock)
     with ExitStack() as call:
         call.enter_context(watch("cuQuick"))

@@ -20,9 +20,9 @@ import json, os, sys
 from gpuvet.model.codec import encode
 from gpuvet.model.facts import Target
 from gpuvet.collect.host.cupy_sum import cupy_sum
-from gpuvet.collect.host.isolate import Watch
+from gpuvet.collect.host.isolate import CallTracker
 from gpuvet.collect.host.vectors import Vectors
-result = encode(cupy_sum(Target("0", "0", 0), Vectors(), Watch()))
+result = encode(cupy_sum(Target("0", "0", 0), Vectors(), CallTracker()))
 threads = len(os.listdir("/proc/self/task"))
 print(json.dumps(result | {"file": sys.modules["cupy"].__file__, "threads": threads}))
 """

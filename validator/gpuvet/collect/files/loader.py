@@ -20,7 +20,7 @@ from gpuvet.collect.files.binaries.ldcache import (
 )
 from gpuvet.collect.files.tree import Entry, Tree
 from gpuvet.model.needs import Link
-from gpuvet.model.programs import Binary, Part, Shortfall
+from gpuvet.model.programs import Binary, ElfFile, Shortfall
 from gpuvet.nvidia.libraries import LIBCUDA, LIBCUDA_LINK, NVML, from_driver
 
 DRIVER = "the driver, at run time"
@@ -165,7 +165,7 @@ class Loader:
 
     def closure(
         self, start: LoadedObject, inside: Callable[[Found], bool]
-    ) -> list[tuple[LoadedObject, Part]]:
+    ) -> list[tuple[LoadedObject, ElfFile]]:
         """Load a file and all that it needs, breadth first. A name that is loaded is not looked for again."""
         loaded: dict[str, Found | None] = {}
         if start.binary.soname:
@@ -195,7 +195,7 @@ class Loader:
                         )
             links = tuple(link_to(name, loaded[name]) for name in names)
             lacks = shortfalls(requester.binary, loaded, inside)
-            parts.append((requester, Part(real, requester.binary, links, lacks, own)))
+            parts.append((requester, ElfFile(real, requester.binary, links, lacks, own)))
         return parts
 
 

@@ -11,7 +11,7 @@ from gpuvet.collect.files.loader import Found, LoadedObject, Loader, link_to, sh
 from gpuvet.collect.files.tree import within
 from gpuvet.model.facts import Candidate
 from gpuvet.model.needs import Link
-from gpuvet.model.programs import OFF_PATH, Binary, Kind, OwnLibcuda, Part, Program
+from gpuvet.model.programs import OFF_PATH, Binary, ElfFile, Kind, OwnLibcuda, Program
 from gpuvet.model.versions import newest_symbol_version
 from gpuvet.nvidia.libraries import LIBCUDA, LIBCUDA_LINK, from_driver
 from gpuvet.rules.program.roles import uses_cuda
@@ -97,7 +97,7 @@ class Scanner:
         )
         return self._with_libc(program) if program.self_contained else program
 
-    def _part(self, path: str, binary: Binary) -> Part:
+    def _part(self, path: str, binary: Binary) -> ElfFile:
         """Whoever opens this file may have loaded any other of the input's first, as Python packages do."""
         requester = LoadedObject(path, binary)
         found = {name: self.loader.linked(name, requester) for name in binary.needed}
@@ -111,7 +111,7 @@ class Scanner:
             )
         )
         self.loader.tree.budget.keep(200 * (len(links) + len(lacks)))
-        return Part(path, binary, links, lacks)
+        return ElfFile(path, binary, links, lacks)
 
     def _unresolved_link(self, name: str, cpu: str) -> Link:
         if from_driver(name):

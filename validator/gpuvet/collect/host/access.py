@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 from gpuvet.collect.host.files import children, exists
-from gpuvet.collect.host.isolate import Watch
+from gpuvet.collect.host.isolate import CallTracker
 from gpuvet.model.facts import Access, GuardedNode
 
 _NODE = re.compile(r"nvidia(ctl|-uvm|[0-9]+)|dxg|nvmap")  # the last two are WSL's and Jetson's
@@ -15,7 +15,7 @@ _CONTAINER_MARKS = (".dockerenv", "run/.containerenv", ".singularity.d")
 _CHEAP_TO_OPEN = ("nvidiactl", "nvidia-uvm")
 
 
-def read_access(root: Path, all_gpus_requested: bool, watch: Watch) -> Access:
+def read_access(root: Path, all_gpus_requested: bool, watch: CallTracker) -> Access:
     nodes = [path for path in children(root / "dev") if _NODE.fullmatch(path.name)]
     return Access(
         device_nodes=tuple(f"/dev/{node.name}" for node in nodes),
@@ -38,7 +38,7 @@ def _guarded(node: Path) -> GuardedNode | None:
     return None if mode & 0o006 == 0o006 else GuardedNode(f"/dev/{node.name}", f"{mode:04o}", status.st_gid)
 
 
-def _is_denied(node: Path, watch: Watch) -> bool:
+def _is_denied(node: Path, watch: CallTracker) -> bool:
     if node.name not in _CHEAP_TO_OPEN:
         return not os.access(node, os.R_OK | os.W_OK)
     try:

@@ -3,7 +3,7 @@
 import ctypes
 from typing import Any
 
-from gpuvet.collect.host.isolate import Watch
+from gpuvet.collect.host.isolate import CallTracker
 from gpuvet.model.facts import CallError
 
 _RTLD_DI_LINKMAP = 2
@@ -21,7 +21,7 @@ class _LinkMap(ctypes.Structure):
 class Driver:
     """One loaded libcuda. Raises OSError if it cannot be loaded."""
 
-    def __init__(self, name: str, watch: Watch) -> None:
+    def __init__(self, name: str, watch: CallTracker) -> None:
         self._watch = watch
         with watch(f"dlopen({name})"):
             self._library = watch.load(name)

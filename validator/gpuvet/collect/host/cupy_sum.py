@@ -7,18 +7,18 @@ import importlib.util
 import os
 from typing import Any
 
-from gpuvet.collect.host.isolate import Watch
+from gpuvet.collect.host.isolate import CallTracker
 from gpuvet.collect.host.vectors import BLOCKS, BYTES, KERNEL, PTX, THREADS, Vectors, address
-from gpuvet.model.facts import CallError, Outcome, Sum, Target
+from gpuvet.model.facts import CallError, Outcome, Target, VectorAddResult
 from gpuvet.model.text import plain
 from gpuvet.nvidia.codes import Cuda
 
 
-def cupy_sum(gpu: Target, vectors: Vectors, watch: Watch) -> Sum:
+def cupy_sum(gpu: Target, vectors: Vectors, watch: CallTracker) -> VectorAddResult:
     os.environ["CUDA_VISIBLE_DEVICES"] = gpu.uuid
     os.environ["CUDA_CACHE_DISABLE"] = "1"
     if importlib.util.find_spec("cupy") is None:
-        return Sum(gpu, Outcome.SKIPPED, "cupy is not installed")
+        return VectorAddResult(gpu, Outcome.SKIPPED, "cupy is not installed")
     cupy = _import_cupy()
     name = f"cupy {cupy.__version__}"
     try:
@@ -30,8 +30,10 @@ def cupy_sum(gpu: Target, vectors: Vectors, watch: Watch) -> Sum:
         if not isinstance(code, int):
             raise
         if code == Cuda.INSUFFICIENT_DRIVER:
-            return Sum(gpu, Outcome.SKIPPED, f"{name} is built for a newer CUDA than this driver supports")
-        return Sum(gpu, Outcome.ERROR, error=CallError(name, code, plain(str(error), 300)))
+            return VectorAddResult(
+                gpu, Outcome.SKIPPED, f"{name} is built for a newer CUDA than this driver supports"
+            )
+        return VectorAddResult(gpu, Outcome.ERROR, error=CallError(name, code, plain(str(error), 300)))
     return vectors.verify(gpu)
 
 

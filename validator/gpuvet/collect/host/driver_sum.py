@@ -5,20 +5,20 @@ import os
 from array import array
 
 from gpuvet.collect.host.cuda import CudaError, Driver
-from gpuvet.collect.host.isolate import Watch
+from gpuvet.collect.host.isolate import CallTracker
 from gpuvet.collect.host.vectors import BLOCKS, BYTES, KERNEL, PTX, THREADS, Vectors
-from gpuvet.model.facts import Outcome, Sum, Target
+from gpuvet.model.facts import Outcome, Target, VectorAddResult
 from gpuvet.nvidia.libraries import LIBCUDA
 
 
-def driver_sum(gpu: Target, vectors: Vectors, watch: Watch) -> Sum:
+def driver_sum(gpu: Target, vectors: Vectors, watch: CallTracker) -> VectorAddResult:
     # By UUID, since CUDA and NVML number GPUs differently, and a process gets only one MIG instance.
     os.environ["CUDA_VISIBLE_DEVICES"] = gpu.uuid
     os.environ["CUDA_CACHE_DISABLE"] = "1"  # leave no compiled kernel in the user's home folder
     try:
         _add(Driver(LIBCUDA, watch), vectors)
     except CudaError as failure:
-        return Sum(gpu, Outcome.ERROR, error=failure.error)
+        return VectorAddResult(gpu, Outcome.ERROR, error=failure.error)
     return vectors.verify(gpu)
 
 

@@ -31,7 +31,7 @@ _REAP_SECONDS = 1.0  # a process stuck inside the kernel driver ignores SIGKILL,
 _SLOT = struct.Struct("d64s")
 
 
-class Watch:
+class CallTracker:
     """Memory shared with the parent that says which driver call the child is in, and since when."""
 
     def __init__(self) -> None:
@@ -55,7 +55,7 @@ class Watch:
         return call.rstrip(b"\0").decode(errors="replace") or None, now - since
 
 
-Job = Callable[[Watch], Any]
+Job = Callable[[CallTracker], Any]
 Wrapper = Callable[["Probe[Any]", Job], Job]
 _wrapper: ContextVar[Wrapper] = ContextVar("wrapper", default=lambda _, job: job)
 
@@ -73,14 +73,14 @@ def wrapping_jobs(wrapper: Wrapper) -> Iterator[None]:
 class Probe(Generic[T]):
     """One job for one child. `result` holds its answer once `run` returns."""
 
-    def __init__(self, job: Callable[[Watch], T]) -> None:
+    def __init__(self, job: Callable[[CallTracker], T]) -> None:
         self.result: T | ProbeFailure = ProbeFailure(
             FailureKind.SLOW, f"not started, since {AT_ONCE} others ran out of time"
         )
         self.pid = self.pipe = -1
         self.ends_at = math.inf
         self._job = job
-        self._watch = Watch()
+        self._watch = CallTracker()
         self._received = bytearray()
 
     def start(self, timeout: float) -> None:

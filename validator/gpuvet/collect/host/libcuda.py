@@ -10,14 +10,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from gpuvet.collect.host.cuda import CudaError, Driver
-from gpuvet.collect.host.isolate import Watch
+from gpuvet.collect.host.isolate import CallTracker
 from gpuvet.collect.host.loader import Loader, installed_compat, off_path, read_compat_note
 from gpuvet.model.facts import Candidate, CudaDevice, CudaInit, Libcuda, Library
 from gpuvet.model.text import plain
 from gpuvet.nvidia.libraries import LIBCUDA, LIBCUDA_LINK
 
 
-def identify(name: str, watch: Watch) -> Library:
+def identify(name: str, watch: CallTracker) -> Library:
     try:
         driver = Driver(name, watch)
     except OSError as error:
@@ -30,7 +30,7 @@ def identify(name: str, watch: Watch) -> Library:
     return Library(name, file, cuda_level=None if result else level.value or None, version_result=result)
 
 
-def list_libraries(root: Path, module_version: str | None, _: Watch) -> Libcuda:
+def list_libraries(root: Path, module_version: str | None, _: CallTracker) -> Libcuda:
     """Find the libcuda files on and off the loader's path, loading none."""
 
     def noted(files: Iterable[Candidate]) -> tuple[Candidate, ...]:
@@ -52,7 +52,7 @@ def list_libraries(root: Path, module_version: str | None, _: Watch) -> Libcuda:
     )
 
 
-def initialise(watch: Watch) -> CudaInit:
+def initialise(watch: CallTracker) -> CudaInit:
     """Start CUDA and list its devices. This makes no context, so it is safe on a busy GPU."""
     try:
         driver = Driver(LIBCUDA, watch)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from gpuvet.collect.host.files import read_text
-from gpuvet.collect.host.isolate import Watch
+from gpuvet.collect.host.isolate import CallTracker
 from gpuvet.collect.host.nvml_api import NvmlApi, Refused
 from gpuvet.collect.host.nvml_health import read_health
 from gpuvet.model.facts import Gpu, Load, MigInstance, Nvml
@@ -21,7 +21,7 @@ _COMPUTE_MODES = {0: "default", 1: "exclusive", 2: "prohibited", 3: "exclusive"}
 _EMPTY_MIG_SLOT = (NvmlCode.NOT_FOUND, NvmlCode.INVALID_ARGUMENT)
 
 
-def read_nvml(root: Path, watch: Watch) -> Nvml:
+def read_nvml(root: Path, watch: CallTracker) -> Nvml:
     api = NvmlApi(watch)
     try:
         api.need("nvmlInit")

@@ -3,7 +3,7 @@
 import ctypes
 from typing import Any
 
-from gpuvet.collect.host.isolate import Watch
+from gpuvet.collect.host.isolate import CallTracker
 from gpuvet.model.facts import CallError
 from gpuvet.nvidia.codes import NvmlCode
 
@@ -16,7 +16,7 @@ class Refused(Exception):
 
 
 class NvmlApi:
-    def __init__(self, watch: Watch) -> None:
+    def __init__(self, watch: CallTracker) -> None:
         import pynvml  # slow to import, and only this child needs it
 
         pynvml.CDLL = watch.load  # the name through which nvmlInit opens the library

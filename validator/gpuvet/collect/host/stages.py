@@ -25,8 +25,8 @@ from gpuvet.model.facts import (
     Nvml,
     Outcome,
     ProbeFailure,
-    Sum,
     Target,
+    VectorAddResult,
 )
 from gpuvet.model.requirements import Requirements
 from gpuvet.nvidia.libraries import LIBCUDA, LIBCUDA_LINK
@@ -109,9 +109,9 @@ def _compute(facts: Facts, options: Options) -> Facts:
     details = {} if options.include_busy else {g: blind or busy_detail(load) for g, load in loads.items()}
     vectors = Vectors()
     driver = {gpu: Probe(partial(driver_sum, gpu, vectors)) for gpu in loads if not details.get(gpu)}
-    cupy: dict[Target, Probe[Sum]] = {}
+    cupy: dict[Target, Probe[VectorAddResult]] = {}
 
-    def follow_with_cupy(result: Sum | ProbeFailure) -> Iterator[Probe[Sum]]:
+    def follow_with_cupy(result: VectorAddResult | ProbeFailure) -> Iterator[Probe[VectorAddResult]]:
         """cupy is slow to load, so it runs once for each model, on the first GPU of it that passes."""
         if isinstance(result, ProbeFailure) or result.outcome is not Outcome.VERIFIED:
             return
@@ -123,15 +123,15 @@ def _compute(facts: Facts, options: Options) -> Facts:
     return replace(
         facts,
         vectoradd=tuple(
-            _sum(g, driver[g]) if g in driver else Sum(g, Outcome.BUSY, details[g]) for g in loads
+            _sum(g, driver[g]) if g in driver else VectorAddResult(g, Outcome.BUSY, details[g]) for g in loads
         ),
         cupy=tuple(_sum(gpu, cupy[gpu]) for gpu in loads if gpu in cupy),
     )
 
 
-def _sum(gpu: Target, probe: Probe[Sum]) -> Sum:
+def _sum(gpu: Target, probe: Probe[VectorAddResult]) -> VectorAddResult:
     return (
-        Sum(gpu, Outcome.NO_ANSWER, failure=probe.result)
+        VectorAddResult(gpu, Outcome.NO_ANSWER, failure=probe.result)
         if isinstance(probe.result, ProbeFailure)
         else probe.result
     )

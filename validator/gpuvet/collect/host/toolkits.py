@@ -8,7 +8,7 @@ import subprocess
 from pathlib import Path
 
 from gpuvet.collect.host.files import children, read_text, under
-from gpuvet.collect.host.isolate import Watch
+from gpuvet.collect.host.isolate import CallTracker
 from gpuvet.model.facts import BuildTools, Toolkit
 from gpuvet.model.versions import cuda_version
 
@@ -16,7 +16,7 @@ _NVCC_SECONDS = 5
 _HEADER_FOLDERS = ("include", f"targets/{platform.machine()}-linux/include", "targets/sbsa-linux/include")
 
 
-def read_build_tools(root: Path, _: Watch) -> BuildTools:
+def read_build_tools(root: Path, _: CallTracker) -> BuildTools:
     home = os.environ.get("CUDA_HOME") or os.environ.get("CUDA_PATH") or None
     search = os.pathsep.join(str(under(root, folder)) for folder in os.get_exec_path())
     nvcc = shutil.which("nvcc", path=search)

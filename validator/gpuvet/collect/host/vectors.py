@@ -3,7 +3,7 @@
 from array import array
 from pathlib import Path
 
-from gpuvet.model.facts import Mismatch, Outcome, Sum, Target
+from gpuvet.model.facts import Mismatch, Outcome, Target, VectorAddResult
 
 PTX = Path(__file__).with_name("vectoradd.ptx")
 KERNEL = "vector_add"
@@ -22,13 +22,13 @@ class Vectors:
         self.c = array("f", [-1.0]) * ELEMENTS
         self._expected = _series(1 + 7, 101 + 131)
 
-    def verify(self, gpu: Target) -> Sum:
+    def verify(self, gpu: Target) -> VectorAddResult:
         """Check every element of `c`."""
         if self.c.tobytes() == self._expected.tobytes():
-            return Sum(gpu, Outcome.VERIFIED)
+            return VectorAddResult(gpu, Outcome.VERIFIED)
         wrong = [i for i in range(ELEMENTS) if self.c[i] != self._expected[i]]
         mismatch = Mismatch(len(wrong), wrong[0], repr(self._expected[wrong[0]]), repr(self.c[wrong[0]]))
-        return Sum(gpu, Outcome.WRONG, mismatch=mismatch)
+        return VectorAddResult(gpu, Outcome.WRONG, mismatch=mismatch)
 
 
 def _series(start: int, step: int) -> "array[float]":

@@ -9,7 +9,7 @@ from functools import partial
 
 from gpuvet.collect.host import isolate
 from gpuvet.collect.host.cuda import Driver
-from gpuvet.collect.host.isolate import Probe, Watch
+from gpuvet.collect.host.isolate import CallTracker, Probe
 from gpuvet.model.facts import FailureKind, ProbeFailure
 from gpuvet.model.report import Finding
 from gpuvet.nvidia.libraries import LIBCUDA
@@ -64,5 +64,5 @@ def _is_refused(folder: str, timeout: float) -> bool:
     )
 
 
-def _start(library: str, watch: Watch) -> int:
+def _start(library: str, watch: CallTracker) -> int:
     return Driver(library, watch).status("cuInit", 0)

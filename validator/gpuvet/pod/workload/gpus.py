@@ -11,7 +11,7 @@ from gpuvet.collect.host.isolate import Probe
 from gpuvet.collect.host.nvml import read_nvml
 from gpuvet.collect.host.stages import Options
 from gpuvet.collect.host.vectors import Vectors
-from gpuvet.model.facts import Facts, Nvml, Outcome, ProbeFailure, Sum, Target
+from gpuvet.model.facts import Facts, Nvml, Outcome, ProbeFailure, Target, VectorAddResult
 from gpuvet.rules.targets import can_compute
 from gpuvet.rules.workload import why_busy
 
@@ -26,25 +26,29 @@ def add_vectors(facts: Facts, options: Options) -> Facts:
     busy = {} if options.include_busy else {gpu: why for gpu, why in gpus.items() if why}
     idle = [gpu for gpu in gpus if gpu not in busy]
     vectors = Vectors()
-    tried: dict[Target, Probe[Sum]] = {}
+    tried: dict[Target, Probe[VectorAddResult]] = {}
 
-    def next_of(model: str) -> Iterator[Probe[Sum]]:
+    def next_of(model: str) -> Iterator[Probe[VectorAddResult]]:
         chosen = [gpu for gpu in idle if gpu.name == model][:_MOST_TRIES]
         if gpu := next((gpu for gpu in chosen if gpu not in tried), None):
             tried[gpu] = Probe(partial(driver_sum, gpu, vectors))
             yield tried[gpu]
 
-    def retry(result: Sum | ProbeFailure) -> Iterator[Probe[Sum]]:
-        if isinstance(result, Sum) and result.outcome is not Outcome.VERIFIED:
+    def retry(result: VectorAddResult | ProbeFailure) -> Iterator[Probe[VectorAddResult]]:
+        if isinstance(result, VectorAddResult) and result.outcome is not Outcome.VERIFIED:
             yield from next_of(result.gpu.name)
 
     first = [probe for model in dict.fromkeys(gpu.name for gpu in idle) for probe in next_of(model)]
     isolate.run(first, options.timeout, retry)
     results = [
-        Sum(gpu, Outcome.NO_ANSWER, failure=p.result) if isinstance(p.result, ProbeFailure) else p.result
+        VectorAddResult(gpu, Outcome.NO_ANSWER, failure=p.result)
+        if isinstance(p.result, ProbeFailure)
+        else p.result
         for gpu, p in tried.items()
     ]
-    return replace(facts, vectoradd=(*results, *(Sum(gpu, Outcome.BUSY, why) for gpu, why in busy.items())))
+    return replace(
+        facts, vectoradd=(*results, *(VectorAddResult(gpu, Outcome.BUSY, why) for gpu, why in busy.items()))
+    )
 
 
 def still_idle(gpus: Sequence[Target], facts: Facts, options: Options) -> list[Target]:

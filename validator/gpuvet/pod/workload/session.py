@@ -24,7 +24,7 @@ from gpuvet.pod.workload.plan import Plan, Step
 from gpuvet.pod.workload.processes import rename_process
 from gpuvet.pod.workload.step import StepFailure, run_step
 from gpuvet.pod.workload.user import step_environment
-from gpuvet.rules.process import aside
+from gpuvet.rules.process import as_side_note
 from gpuvet.rules.workload import AssumedUser, concluded, judge_image, usable_gpus, why_busy
 
 _MOST_FINDINGS = 12
@@ -118,7 +118,7 @@ class _Session:
             text = "It ran out of GPU memory, but another workload took one of its GPUs meanwhile."
             findings = (finding(Check.RUN, Reason.GPU_BUSY, text),)
         elif assumed_user and (doubt := assumed_user.excuse(findings[0], failure.tail)) != findings[0]:
-            findings = (doubt, *map(aside, findings[1:]))
+            findings = (doubt, *map(as_side_note, findings[1:]))
         cause, *rest = (replace(found, evidence=found.evidence | {"step": step.name}) for found in findings)
         return StepFailure(
             (replace(cause, message=plain(f"Step {step.name}: {cause.message}")), *rest), failure.tail

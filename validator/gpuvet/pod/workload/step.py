@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from gpuvet.collect.host import isolate
-from gpuvet.collect.host.isolate import Watch
+from gpuvet.collect.host.isolate import CallTracker
 from gpuvet.collect.process.observe import oom_kills
 from gpuvet.collect.process.secrets import Secrets
 from gpuvet.collect.process.supervise import execute
@@ -26,7 +26,7 @@ from gpuvet.nvidia.libraries import LIBCUDA, LIBCUDA_LINK
 from gpuvet.pod.workload.plan import Step
 from gpuvet.pod.workload.processes import ReapingProbe, kill_leftovers
 from gpuvet.rules.probe_failures import probe_failure_finding
-from gpuvet.rules.process import aside, diagnose
+from gpuvet.rules.process import as_side_note, diagnose
 
 TAIL_LINES = 20
 _LINE_CHARACTERS = 300
@@ -57,7 +57,7 @@ def run_step(step: Step, env: Mapping[str, str], live: Report, secrets: Secrets)
 
 
 def _supervise(
-    step: Step, env: Mapping[str, str], live: Report, secrets: Secrets, _: Watch
+    step: Step, env: Mapping[str, str], live: Report, secrets: Secrets, _: CallTracker
 ) -> StepFailure | None:
     printed = {"stdout": 0, "stderr": 0}
 
@@ -75,7 +75,7 @@ def _supervise(
             (finding(Check.RUN, Reason.VALIDATOR_ERROR, text, fix=fix),), _tail(ending, secrets)
         )
     live = live if ending.libcuda else _blaming_the_stub(live)
-    known = set(map(_identity, map(aside, live.findings)))
+    known = set(map(_identity, map(as_side_note, live.findings)))
     cause, *rest = diagnose_command(command, ending, live).findings
     if "mode" in cause.evidence:
         path = shlex.quote(cause.evidence["path"])

@@ -7,7 +7,7 @@ from typing import Any
 from gpuvet.model.facts import Facts
 from gpuvet.model.machine import Machine, Origin
 from gpuvet.model.needs import Inspection, Needs
-from gpuvet.model.programs import Kind, Part
+from gpuvet.model.programs import ElfFile, Kind
 from gpuvet.model.reasons import Reason, Verdict
 from gpuvet.model.report import Check, Finding, Report, Severity, finding, root_cause_first
 from gpuvet.model.text import some
@@ -71,33 +71,33 @@ class _Files:
     def __init__(self, roles: FileRoles, machine: Machine, driver: Driver) -> None:
         self._roles, self._program, self._machine, self._driver = roles, roles.program, machine, driver
 
-    def _native(self, parts: Iterable[Part]) -> list[Part]:
+    def _native(self, parts: Iterable[ElfFile]) -> list[ElfFile]:
         return [part for part in parts if runs_on_cpu(part.binary.cpu, self._machine)]
 
     def wrong_cpu(self) -> list[Weighed]:
         roles, program = self._roles, self._program
         suspects = [(program.name, program.cpu)] if program.cpu else []
         suspects += [(roles.name_of(closure[0]), closure[0].binary.cpu) for closure in program.starts]
-        if roles.leads and not self._native(roles.leads):
-            suspects.append((roles.name_of(roles.leads[0]), roles.leads[0].binary.cpu))
+        if roles.alternatives and not self._native(roles.alternatives):
+            suspects.append((roles.name_of(roles.alternatives[0]), roles.alternatives[0].binary.cpu))
         wrong = [(name, cpu) for name, cpu in suspects if not runs_on_cpu(cpu, self._machine)]
         return [_weigh(cpu_problem(name, cpu, self._machine)) for name, cpu in wrong[:1]]
 
-    def _versions(self, part: Part) -> Iterable[Problem]:
+    def _versions(self, part: ElfFile) -> Iterable[Problem]:
         return version_problems(self._roles.name_of(part), part, self._program, self._machine)
 
-    def _runtime(self, part: Part) -> Iterable[Problem]:
+    def _runtime(self, part: ElfFile) -> Iterable[Problem]:
         need = runtime_of(part.binary)
         return too_old_problems(self._roles.name_of(part), need[0], self._driver, need[1]) if need else ()
 
-    def _kernels(self, part: Part) -> Iterable[Problem]:
+    def _kernels(self, part: ElfFile) -> Iterable[Problem]:
         name, cards = self._roles.name_of(part), self._machine.cards
         if is_nvidias(part):  # its libraries have code for every GPU that their CUDA still supports
             runtime = runtime_of(part.binary)
             return dropped_problems(name, runtime[0], cards) if runtime else ()
         return kernel_problems(name, part, cards, self._driver) if part.binary.kernels else ()
 
-    def _libraries(self, part: Part) -> Iterable[Problem]:
+    def _libraries(self, part: ElfFile) -> Iterable[Problem]:
         yield from library_problems(self._roles.name_of(part), part, self._program, self._machine)
         # The name of a library that is yet to be installed already says that it will not serve.
         for link in part.links:
@@ -107,13 +107,13 @@ class _Files:
     def problems(self) -> Iterator[Weighed]:
         for closure in self._program.starts:
             yield from self._started(closure)
-        yield from self._leads()
+        yield from self._alternatives()
         for part in self._native(self._roles.others):
             for rule in (self._versions, self._runtime, self._kernels):
                 yield from ((Severity.WARNING, problem) for problem in rule(part))
             yield from ((Severity.INFO, problem) for problem in self._libraries(part))
 
-    def _started(self, closure: Sequence[Part]) -> Iterator[Weighed]:
+    def _started(self, closure: Sequence[ElfFile]) -> Iterator[Weighed]:
         for rule in (self._versions, self._runtime, self._libraries):
             yield from (_weigh(problem) for part in closure for problem in rule(part))
         # A library's kernels may never be launched, so they decide only where no other file has any to run.
@@ -127,9 +127,9 @@ class _Files:
             decides = part is closure[0] or hopeless or core or is_nvidias(part)
             yield from (_weigh(problem, decides=decides) for problem in problems[part.path])
 
-    def _leads(self) -> Iterator[Weighed]:
+    def _alternatives(self) -> Iterator[Weighed]:
         """Put the alternatives to one rule after another. A rule that none passes fails the input."""
-        rules: tuple[tuple[Callable[[Part], Iterable[Problem]], Callable[[Part], object]], ...] = (
+        rules: tuple[tuple[Callable[[ElfFile], Iterable[Problem]], Callable[[ElfFile], object]], ...] = (
             (self._versions, lambda part: True),
             (
                 self._runtime,
@@ -141,7 +141,7 @@ class _Files:
             ),
             (self._libraries, lambda part: True),
         )
-        left = self._native(self._roles.leads)
+        left = self._native(self._roles.alternatives)
         for rule, concerns in rules:
             problems = {part.path: list(rule(part)) for part in left if concerns(part)}
             out = {path for path, own in problems.items() if any(problem.fatal for problem in own)}

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from gpuvet.model.machine import Card
-from gpuvet.model.programs import Code, Kernels, Part
+from gpuvet.model.programs import Code, ElfFile, Kernels
 from gpuvet.model.reasons import Reason
 from gpuvet.model.text import some
 from gpuvet.model.versions import order
@@ -44,7 +44,7 @@ def _cannot_run(lacking: Sequence[Kernels], groups: Sequence[Kernels]) -> bool:
     return lack * 10 > total * 9 and general * 2 > total
 
 
-def kernel_problems(name: str, part: Part, cards: Sequence[Card], driver: Driver) -> Iterator[Problem]:
+def kernel_problems(name: str, part: ElfFile, cards: Sequence[Card], driver: Driver) -> Iterator[Problem]:
     groups = part.binary.kernels
     for card in [card for card in cards if arch_of(card)] or [Card()]:
         arch = arch_of(card)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from gpuvet.model.machine import Machine, Origin
-from gpuvet.model.programs import OFF_PATH, Kind, Part, Program
+from gpuvet.model.programs import OFF_PATH, ElfFile, Kind, Program
 from gpuvet.model.reasons import Reason
 from gpuvet.model.text import some
 from gpuvet.model.versions import newest_symbol_version, order
@@ -32,11 +32,11 @@ def cpu_problem(name: str, cpu: str, machine: Machine) -> Problem:
     )
 
 
-def needed_version(family: str, part: Part) -> str | None:
+def needed_version(family: str, part: ElfFile) -> str | None:
     return newest_symbol_version(family, (version for _, version in part.binary.needs_versions))
 
 
-def version_problems(name: str, part: Part, program: Program, machine: Machine) -> Iterator[Problem]:
+def version_problems(name: str, part: ElfFile, program: Program, machine: Machine) -> Iterator[Problem]:
     # This system's libraries say nothing of another machine's.
     here = machine.origin is Origin.HERE
     lacks = [lack for lack in part.shortfalls if here or (lack.inside and part.inside)]
@@ -64,7 +64,7 @@ def version_problems(name: str, part: Part, program: Program, machine: Machine) 
         )
 
 
-def library_problems(name: str, part: Part, program: Program, machine: Machine) -> Iterator[Problem]:
+def library_problems(name: str, part: ElfFile, program: Program, machine: Machine) -> Iterator[Problem]:
     here = machine.origin is Origin.HERE
     if machine.origin is Origin.REPORT and not part.inside:
         return

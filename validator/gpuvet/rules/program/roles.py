@@ -9,7 +9,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from gpuvet.model.programs import Binary, Kind, Part, Program
+from gpuvet.model.programs import Binary, ElfFile, Kind, Program
 from gpuvet.model.versions import order
 from gpuvet.nvidia.libraries import cuda_of, from_driver, from_toolkit, stem
 
@@ -30,15 +30,15 @@ _CORE_SHARE = 4  # a framework's core is its files with at least a quarter of th
 @dataclass(frozen=True)
 class FileRoles:
     program: Program  # each of its `starts` must work
-    leads: tuple[Part, ...]  # alternatives, of which one must work
-    others: tuple[Part, ...]  # trouble with these is worth a warning at most
-    framework: bool = False  # the leads are the core of one
+    alternatives: tuple[ElfFile, ...]  # one of these must work
+    others: tuple[ElfFile, ...]  # a problem with these is worth a warning at most
+    framework: bool = False  # the alternatives are the core of one
 
     @property
-    def deciding(self) -> tuple[Part, ...]:
-        return (*(part for closure in self.program.starts for part in closure), *self.leads)
+    def deciding(self) -> tuple[ElfFile, ...]:
+        return (*(part for closure in self.program.starts for part in closure), *self.alternatives)
 
-    def name_of(self, part: Part) -> str:
+    def name_of(self, part: ElfFile) -> str:
         relative = self.program.base or self.program.kind is Kind.WHEEL
         return part.path.removeprefix(self.program.base + "/") if relative else part.path
 
@@ -66,7 +66,7 @@ def uses_cuda(binary: Binary) -> bool:
     return not binary.driver and bool(binary.kernels or linked or runtime_of(binary))
 
 
-def is_nvidias(part: Part) -> bool:
+def is_nvidias(part: ElfFile) -> bool:
     """NVIDIA's libraries choose among their kernels by architecture, and keep most outside fatbins."""
     name = part.binary.soname or posixpath.basename(part.path)
     return from_toolkit(name) or from_driver(name)
@@ -87,19 +87,19 @@ def assign_roles(program: Program) -> FileRoles:
     runtimes = [part for part in nvidias.values() if is_cudart(part.binary)]
     core = _framework_core([(places[part.path], part) for part in own], runtimes)
     started = (part.binary for closure in program.starts for part in closure)
-    leads: Sequence[Part]
+    alternatives: Sequence[ElfFile]
     if any(binary.kernels or runtime_of(binary) for binary in started):
-        leads = core = []
+        alternatives = core = []
     elif users:
-        leads = core or own or runtimes or list(nvidias.values())
+        alternatives = core or own or runtimes or list(nvidias.values())
     else:
-        leads = [] if program.starts else parts
-    chosen = {part.path for part in leads}
+        alternatives = [] if program.starts else parts
+    chosen = {part.path for part in alternatives}
     others = (part for part in parts if part.path not in chosen and part.path not in nvidias)
-    return FileRoles(program, tuple(leads), tuple(others), framework=bool(core))
+    return FileRoles(program, tuple(alternatives), tuple(others), framework=bool(core))
 
 
-def _framework_core(users: Sequence[tuple[str, Part]], runtimes: Sequence[Part]) -> list[Part]:
+def _framework_core(users: Sequence[tuple[str, ElfFile]], runtimes: Sequence[ElfFile]) -> list[ElfFile]:
     """Of several frameworks, the one with the most kernels is what the environment is for."""
     members = [(found[1], part) for place, part in users if (found := _FRAMEWORK.search(place))]
     if not members:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from gpuvet.model.machine import Machine, Origin
 from gpuvet.model.needs import FileNeeds, Needs
-from gpuvet.model.programs import Kind, Part
+from gpuvet.model.programs import ElfFile, Kind
 from gpuvet.model.text import plain, some
 from gpuvet.model.versions import newest, order
 from gpuvet.nvidia.libraries import from_driver
@@ -25,7 +25,7 @@ def needs_of(roles: FileRoles, unknown: Sequence[str]) -> Needs:
     users = {part.path: part for part in (*deciding, *roles.others) if uses_cuda(part.binary)}
     decides = {part.path for part in deciding}
     started = [part for closure in program.starts for part in closure]
-    chosen = [*started, *_least_demanding(roles.leads)]
+    chosen = [*started, *_least_demanding(roles.alternatives)]
     # NVIDIA's libraries are often built with a later minor version than the program itself.
     own = [p for p in chosen if not is_nvidias(p) or is_cudart(p.binary)]
     runtime, highest = (newest(r[0] for p in parts if (r := runtime_of(p.binary))) for parts in (own, chosen))
@@ -52,14 +52,14 @@ def needs_of(roles: FileRoles, unknown: Sequence[str]) -> Needs:
     )
 
 
-def _least_demanding(leads: Sequence[Part]) -> Sequence[Part]:
+def _least_demanding(alternatives: Sequence[ElfFile]) -> Sequence[ElfFile]:
     """Of builds for several versions of CUDA, the oldest sets the lowest driver."""
-    majors = {part.path: order(need[0])[0] for part in leads if (need := runtime_of(part.binary))}
+    majors = {part.path: order(need[0])[0] for part in alternatives if (need := runtime_of(part.binary))}
     oldest = min(majors.values(), default=0)
-    return [part for part in leads if majors.get(part.path, oldest) == oldest]
+    return [part for part in alternatives if majors.get(part.path, oldest) == oldest]
 
 
-def _driver_for_ptx(parts: Sequence[Part]) -> str | None:
+def _driver_for_ptx(parts: Sequence[ElfFile]) -> str | None:
     """A file with no cubin at all needs a driver that compiles its PTX, on any GPU."""
     codes = ([code for group in part.binary.kernels for code in group.codes] for part in parts)
     oldest = (min((code.ptx for code in own), key=order) for own in codes if own)
@@ -67,7 +67,7 @@ def _driver_for_ptx(parts: Sequence[Part]) -> str | None:
     return str(number) if number else None
 
 
-def _file(name: str, part: Part, decides: bool) -> FileNeeds:
+def _file(name: str, part: ElfFile, decides: bool) -> FileNeeds:
     groups = part.binary.kernels
     codes = {code for group in groups for code in group.codes}
     runtime, how = runtime_of(part.binary) or (None, None)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from gpuvet.collect.host.isolate import Job, Probe, Watch, wrapping_jobs
+from gpuvet.collect.host.isolate import CallTracker, Job, Probe, wrapping_jobs
 from gpuvet.collect.host.recording import values
 from gpuvet.collect.host.recording.model import DLOPEN, Call, ProbeRecord
 from gpuvet.model.codec import decode, encode
@@ -40,7 +40,7 @@ class Capture:
         journal = _Journal()
         self._started.append((probe, job, journal))
 
-        def recorded(watch: Watch) -> Any:
+        def recorded(watch: CallTracker) -> Any:
             watch.load = journal.load
             return job(watch)
 
