@@ -168,14 +168,16 @@ class Api:
         return answer
 
     async def list(self, resource: Resource) -> AsyncIterator[Json]:
-        query = {"limit": PAGE_SIZE, "labelSelector": resource.label_selector, "continue": None}
-        while True:
-            page = await self.json("GET", resource.path(), query=query)
+        async for page in self.pages(resource, {"labelSelector": resource.label_selector}, PAGE_SIZE):
             for item in page["items"]:
                 yield item
-            query["continue"] = page["metadata"].get("continue")
-            if not query["continue"]:
-                return
+
+    async def pages(self, resource: Resource, query: Mapping[str, Any], size: int) -> AsyncIterator[Json]:
+        rest = None
+        while rest != "":
+            page = await self.json("GET", resource.path(), query={**query, "limit": size, "continue": rest})
+            rest = page["metadata"].get("continue", "")
+            yield page
 
     async def watch(self, resource: Resource, query: Mapping[str, str], version: str) -> AsyncIterator[Json]:
         """Yield the events after this version, until the server ends the watch."""

@@ -46,12 +46,8 @@ class Feed(Generic[T]):
     async def _listing(self) -> AsyncIterator[Json]:
         oldest = ""
         for query in self._queries:
-            rest = None
-            while rest != "":
-                paging = {"limit": self._page_size, "continue": rest}
-                page = await self._api.json("GET", self._resource.path(), query={**query, **paging})
+            async for page in self._api.pages(self._resource, query, self._page_size):
                 oldest = oldest or page["metadata"]["resourceVersion"]
-                rest = page["metadata"].get("continue", "")
                 for body in filter(self._wants, page.pop("items")):
                     yield body
         self.version = oldest

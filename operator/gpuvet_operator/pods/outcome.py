@@ -60,9 +60,7 @@ def outcome(pod: Pod, timeout: timedelta, now: datetime) -> Report | NeedsLog | 
     if stage.exit_code is not None and (stage.exit_code == 0 or not pod.reason):
         return from_message(pod, stage)
     if pod.finished and pod.reason != "DeadlineExceeded":
-        return unknown(
-            pod, Reason.POD_NOT_STARTED, f"The kubelet stopped the pod: {pod.reason} {pod.message}"
-        )
+        return stopped_by_kubelet(pod)
     age = now - pod.created
     error = None if pod.has_sandbox else pod.sandbox_error
     if error and pod.runtime_class and (age >= SANDBOX_GRACE or refusal_finding(error)):
@@ -165,15 +163,14 @@ def from_message(pod: Pod, stage: Stage) -> Report | NeedsLog:
 def _is_credible(report: Report, pod: Pod, stage: Stage, *, shortened: bool) -> bool:
     if stage.exit_code != 0:
         return has_cause(report)
+    passed = report.verdict is Verdict.PASSED and all(f.verdict is Verdict.PASSED for f in report.findings)
     if pod.workload:
-        return report.verdict is Verdict.PASSED and all(f.verdict is Verdict.PASSED for f in report.findings)
+        return passed
     if pod.driver_only:
         return report.verdict is Verdict.UNKNOWN
     results = report.facts.vectoradd
     ran = all(result.outcome is Outcome.VERIFIED for result in results) if results else shortened
-    return (
-        report.verdict is Verdict.PASSED and ran and all(f.verdict is Verdict.PASSED for f in report.findings)
-    )
+    return passed and ran
 
 
 def has_cause(report: Report) -> bool:
@@ -189,6 +186,10 @@ def _earlier_facts(pod: Pod) -> tuple[Facts, str | None]:
                 whole = report if digest is None else read_log(pod.log or "", digest)
                 return (whole.facts, None) if whole else (report.facts, stage.name)
     return Facts(), None
+
+
+def stopped_by_kubelet(pod: Pod) -> Report:
+    return unknown(pod, Reason.POD_NOT_STARTED, f"The kubelet stopped the pod: {pod.reason} {pod.message}")
 
 
 def unknown(pod: Pod, reason: Reason, message: str) -> Report:

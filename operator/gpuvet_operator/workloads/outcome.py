@@ -20,6 +20,7 @@ from gpuvet_operator.pods.outcome import (
     NeedsLog,
     deciding_stage,
     from_message,
+    stopped_by_kubelet,
     unknown,
 )
 from gpuvet_operator.pods.refusals import refusal_finding
@@ -92,9 +93,7 @@ def _not_started(pod: Pod, stage: Stage) -> Report | None:
 
 def _ended(pod: Pod, stage: Stage) -> Report | NeedsLog | None:
     if pod.finished and pod.reason not in ("", "DeadlineExceeded"):
-        return unknown(
-            pod, Reason.POD_NOT_STARTED, f"The kubelet stopped the pod: {pod.reason} {pod.message}"
-        )
+        return stopped_by_kubelet(pod)
     if stage.exit_code is None or pod.reason:
         return None
     if stage.name != WORKLOAD:

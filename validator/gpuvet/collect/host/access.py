@@ -5,12 +5,12 @@ import os
 import re
 from pathlib import Path
 
-from gpuvet.collect.host.files import children, exists
+from gpuvet.collect.host.files import children
 from gpuvet.collect.host.isolate import CallTracker
 from gpuvet.model.facts import Access, GuardedNode
 
 _NODE = re.compile(r"nvidia(ctl|-uvm|[0-9]+)|dxg|nvmap")  # the last two are WSL's and Jetson's
-_CONTAINER_MARKS = (".dockerenv", "run/.containerenv", ".singularity.d")
+_CONTAINER_FILES = (".dockerenv", "run/.containerenv", ".singularity.d")
 # Opening /dev/nvidiaN wakes the GPU, which can take seconds. These two are enough to see a denial.
 _CHEAP_TO_OPEN = ("nvidiactl", "nvidia-uvm")
 
@@ -24,7 +24,7 @@ def read_access(root: Path, all_gpus_requested: bool, watch: CallTracker) -> Acc
         all_gpus_requested=all_gpus_requested,
         cuda_visible_devices=os.environ.get("CUDA_VISIBLE_DEVICES"),
         in_container="NVIDIA_VISIBLE_DEVICES" in os.environ
-        or any(exists(root / m) for m in _CONTAINER_MARKS),
+        or any(os.path.lexists(root / m) for m in _CONTAINER_FILES),
         driver_capabilities=os.environ.get("NVIDIA_DRIVER_CAPABILITIES"),
     )
 

@@ -35,15 +35,6 @@ def children(folder: Path) -> list[Path]:
         return []
 
 
-def exists(path: Path) -> bool:
-    """Say whether the name exists, even as a dangling link."""
-    try:
-        path.lstat()
-    except OSError:
-        return False
-    return True
-
-
 def under(root: Path, path: str) -> Path:
     """Return where an absolute path lies under another root."""
     return root / path.lstrip("/") if path.startswith("/") else Path(path)

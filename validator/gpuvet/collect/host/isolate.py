@@ -83,6 +83,10 @@ class Probe(Generic[T]):
         self._watch = CallTracker()
         self._received = bytearray()
 
+    def result_or(self, gap: Callable[..., T]) -> T:
+        """Return the answer, or else what `gap` makes of the keyword `failure`."""
+        return gap(failure=self.result) if isinstance(self.result, ProbeFailure) else self.result
+
     def start(self, timeout: float) -> None:
         self._job = _wrapper.get()(self, self._job)
         self.pipe, child_end = os.pipe()

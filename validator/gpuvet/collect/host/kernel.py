@@ -1,11 +1,12 @@
 """The driver stage: what the kernel's own files say. Any container can read them, with no GPU injected."""
 
 import contextlib
+import os
 import re
 from collections.abc import Collection
 from pathlib import Path
 
-from gpuvet.collect.host.files import children, exists, read_text
+from gpuvet.collect.host.files import children, read_text
 from gpuvet.collect.host.kernel_log import logged_serials, read_kernel_log
 from gpuvet.model.facts import Kernel, PciGpu
 from gpuvet.model.requirements import module_name
@@ -26,7 +27,7 @@ def read_kernel(root: Path, required_modules: Collection[str] = ()) -> Kernel:
     devices = children(root / "sys/bus/pci/devices")
     classes = {d: read_text(d / "class")[:6] for d in devices if read_text(d / "vendor").strip() == _NVIDIA}
     # A virtual function of SR-IOV has a GPU's class, and is no GPU of its own.
-    physical = {device: kind for device, kind in classes.items() if not exists(device / "physfn")}
+    physical = {device: kind for device, kind in classes.items() if not os.path.lexists(device / "physfn")}
     log = read_kernel_log(root)
     serials = logged_serials(log or ())
     gpus = tuple(
@@ -37,7 +38,7 @@ def read_kernel(root: Path, required_modules: Collection[str] = ()) -> Kernel:
     secure_boot = read_text(root / _SECURE_BOOT)  # four bytes of attributes, then the flag
     return Kernel(
         pci_gpus=gpus if gpus or (devices and not _has_gpu_off_pci(root)) else None,
-        module_loaded=bool(banner) or exists(module),
+        module_loaded=bool(banner) or os.path.lexists(module),
         module_version=version[0] if version else None,
         module_flavor=("open" if "Open Kernel Module" in banner else "proprietary") if banner else None,
         modules=_modules(root, required_modules),
@@ -84,5 +85,7 @@ def _modules(root: Path, required: Collection[str]) -> tuple[str, ...] | None:
 
 
 def _has_gpu_off_pci(root: Path) -> bool:
-    wsl = "microsoft" in read_text(root / "proc/sys/kernel/osrelease").lower() or exists(root / "dev/dxg")
-    return wsl or exists(root / "sys/module/nvgpu")  # the latter is Jetson's driver
+    wsl = "microsoft" in read_text(root / "proc/sys/kernel/osrelease").lower() or os.path.lexists(
+        root / "dev/dxg"
+    )
+    return wsl or os.path.lexists(root / "sys/module/nvgpu")  # the latter is Jetson's driver

@@ -19,7 +19,7 @@ from gpuvet.collect.files.binaries.ldcache import (
     preloads,
 )
 from gpuvet.collect.files.binaries.libcuda import OWN_VERSION, compat_note
-from gpuvet.collect.host.files import children, exists, mapped, read_text, under
+from gpuvet.collect.host.files import children, mapped, read_text, under
 from gpuvet.model.facts import Candidate, CompatNote
 from gpuvet.model.versions import DRIVER_VERSION
 from gpuvet.nvidia.libraries import LIBCUDA_LINK
@@ -48,7 +48,7 @@ class Loader:
         """Return each file that could answer to `name`, in the loader's search order."""
         found: dict[str, Candidate] = {}
         for path, through in self._search(name):
-            if exists(Path(path)):
+            if os.path.lexists(path):
                 candidate = describe(path, through)
                 found.setdefault(candidate.real_path, candidate)
         return tuple(found.values())
@@ -66,7 +66,7 @@ class Loader:
             yield str(Path(folder, name)), "LD_LIBRARY_PATH"
         for path in self._cached(name):
             yield path, self._conf_behind(Path(path).parent)
-        for folder in (*(_MULTIARCH if exists(Path(_MULTIARCH[1], "libc.so.6")) else LIB64), *LIB):
+        for folder in (*(_MULTIARCH if os.path.lexists(Path(_MULTIARCH[1], "libc.so.6")) else LIB64), *LIB):
             yield f"{folder}/{name}", DEFAULTS
 
     def _cached(self, name: str) -> list[str]:
@@ -98,7 +98,7 @@ def installed_compat(root: Path, name: str) -> tuple[Candidate, ...]:
 
 
 def _existing(paths: Iterable[Path]) -> tuple[Candidate, ...]:
-    found = (describe(str(path), None) for path in paths if exists(path))
+    found = (describe(str(path), None) for path in paths if os.path.lexists(path))
     return tuple({candidate.real_path: candidate for candidate in found}.values())
 
 

@@ -76,20 +76,17 @@ def libcuda_stage(facts: Facts, options: Options, beside: Sequence[Probe[Any]] =
     # The folders on the loader's path may be on a mount that hangs.
     files = Probe(partial(list_libraries, options.root, module_version))
     isolate.run([files, access], options.timeout)
+    given = access.result_or(partial(Access, all_gpus_requested=options.all_gpus))
     libcuda = replace(
-        Libcuda(Library(LIBCUDA), Library(LIBCUDA_LINK), failure=files.result)
-        if isinstance(files.result, ProbeFailure)
-        else files.result,
-        runtime=_library(LIBCUDA, runtime),
-        link=_library(LIBCUDA_LINK, link),
-        init=CudaInit(failure=init.result) if isinstance(init.result, ProbeFailure) else init.result,
+        files.result_or(partial(Libcuda, Library(LIBCUDA), Library(LIBCUDA_LINK))),
+        runtime=runtime.result_or(partial(Library, LIBCUDA)),
+        link=link.result_or(partial(Library, LIBCUDA_LINK)),
+        init=init.result_or(CudaInit),
     )
     return replace(
         facts,
-        access=Access(all_gpus_requested=options.all_gpus, failure=access.result)
-        if isinstance(access.result, ProbeFailure)
-        else replace(access.result, mig_on_demand=options.mig_on_demand or None),
-        nvml=_nvml(nvml),
+        access=replace(given, mig_on_demand=options.mig_on_demand or None),
+        nvml=nvml.result_or(Nvml),
         libcuda=replace(libcuda, host_cuda_level=_host_cuda_level(libcuda, module_version, options)),
     )
 
@@ -98,7 +95,7 @@ def vectoradd_stage(facts: Facts, options: Options) -> Facts:
     # A workload may have taken a GPU since the last container looked.
     nvml = Probe(partial(read_nvml, options.root))
     isolate.run([nvml], options.timeout)
-    return _compute(replace(facts, nvml=_nvml(nvml)), options)
+    return _compute(replace(facts, nvml=nvml.result_or(Nvml)), options)
 
 
 def _compute(facts: Facts, options: Options) -> Facts:
@@ -123,18 +120,15 @@ def _compute(facts: Facts, options: Options) -> Facts:
     return replace(
         facts,
         vectoradd=tuple(
-            _sum(g, driver[g]) if g in driver else VectorAddResult(g, Outcome.BUSY, details[g]) for g in loads
+            sum_result(g, driver[g]) if g in driver else VectorAddResult(g, Outcome.BUSY, details[g])
+            for g in loads
         ),
-        cupy=tuple(_sum(gpu, cupy[gpu]) for gpu in loads if gpu in cupy),
+        cupy=tuple(sum_result(gpu, cupy[gpu]) for gpu in loads if gpu in cupy),
     )
 
 
-def _sum(gpu: Target, probe: Probe[VectorAddResult]) -> VectorAddResult:
-    return (
-        VectorAddResult(gpu, Outcome.NO_ANSWER, failure=probe.result)
-        if isinstance(probe.result, ProbeFailure)
-        else probe.result
-    )
+def sum_result(gpu: Target, probe: Probe[VectorAddResult]) -> VectorAddResult:
+    return probe.result_or(partial(VectorAddResult, gpu, Outcome.NO_ANSWER))
 
 
 def _host_cuda_level(libcuda: Libcuda, module_version: str | None, options: Options) -> int | None:
@@ -148,12 +142,4 @@ def _host_cuda_level(libcuda: Libcuda, module_version: str | None, options: Opti
         return None
     probe = Probe(partial(identify, own.real_path))
     isolate.run([probe], options.timeout)
-    return _library(own.real_path, probe).cuda_level
-
-
-def _library(name: str, probe: Probe[Library]) -> Library:
-    return Library(name, failure=probe.result) if isinstance(probe.result, ProbeFailure) else probe.result
-
-
-def _nvml(probe: Probe[Nvml]) -> Nvml:
-    return Nvml(failure=probe.result) if isinstance(probe.result, ProbeFailure) else probe.result
+    return probe.result_or(partial(Library, own.real_path)).cuda_level

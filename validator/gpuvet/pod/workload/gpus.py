@@ -9,7 +9,7 @@ from gpuvet.collect.host import isolate
 from gpuvet.collect.host.driver_sum import driver_sum
 from gpuvet.collect.host.isolate import Probe
 from gpuvet.collect.host.nvml import read_nvml
-from gpuvet.collect.host.stages import Options
+from gpuvet.collect.host.stages import Options, sum_result
 from gpuvet.collect.host.vectors import Vectors
 from gpuvet.model.facts import Facts, Nvml, Outcome, ProbeFailure, Target, VectorAddResult
 from gpuvet.rules.targets import can_compute
@@ -40,12 +40,7 @@ def add_vectors(facts: Facts, options: Options) -> Facts:
 
     first = [probe for model in dict.fromkeys(gpu.name for gpu in idle) for probe in next_of(model)]
     isolate.run(first, options.timeout, retry)
-    results = [
-        VectorAddResult(gpu, Outcome.NO_ANSWER, failure=p.result)
-        if isinstance(p.result, ProbeFailure)
-        else p.result
-        for gpu, p in tried.items()
-    ]
+    results = [sum_result(gpu, probe) for gpu, probe in tried.items()]
     return replace(
         facts, vectoradd=(*results, *(VectorAddResult(gpu, Outcome.BUSY, why) for gpu, why in busy.items()))
     )
@@ -59,7 +54,7 @@ def still_idle(gpus: Sequence[Target], facts: Facts, options: Options) -> list[T
     while True:
         probe = Probe(partial(read_nvml, options.root))
         isolate.run([probe], options.timeout)
-        now = why_busy(replace(facts, nvml=probe.result if isinstance(probe.result, Nvml) else Nvml()))
+        now = why_busy(replace(facts, nvml=probe.result_or(Nvml)))
         idle = [gpu for gpu in gpus if gpu in now and not now[gpu]]
         if len(idle) == len(gpus) or time.monotonic() >= until:
             return idle
