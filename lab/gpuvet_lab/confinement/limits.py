@@ -14,6 +14,8 @@ from gpuvet_lab.process import LabError
 
 PREFIX = "confined-gpuvet-"
 CONTROLLERS = frozenset({"memory", "pids"})
+# The file that is locked while a cgroup is in use. A confinement inside it locks the folder itself.
+_IN_USE = "cgroup.procs"
 _PAGE = os.sysconf("SC_PAGE_SIZE")
 
 
@@ -53,7 +55,7 @@ class Cgroups:
                 with _locked(parent):
                     _remove_leftovers(parent)
                     cgroups.create(parent / name)
-                    self._locks[parent / name] = _lock(parent / name)
+                    self._locks[parent / name] = _lock(parent / name / _IN_USE)
                 limits.write(parent / name)
         except (LabError, OSError) as error:
             self.refusal = str(error)
@@ -70,8 +72,8 @@ class Cgroups:
             os.close(lock)
 
 
-def _lock(folder: Path, flags: int = 0) -> int:
-    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+def _lock(path: Path, flags: int = 0) -> int:
+    descriptor = os.open(path, os.O_RDONLY)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | flags)
     except OSError:
@@ -81,8 +83,8 @@ def _lock(folder: Path, flags: int = 0) -> int:
 
 
 @contextmanager
-def _locked(folder: Path, flags: int = 0) -> Iterator[None]:
-    descriptor = _lock(folder, flags)
+def _locked(path: Path, flags: int = 0) -> Iterator[None]:
+    descriptor = _lock(path, flags)
     try:
         yield
     finally:
@@ -91,7 +93,7 @@ def _locked(folder: Path, flags: int = 0) -> Iterator[None]:
 
 def _remove_leftovers(parent: Path) -> None:
     for group in parent.glob(f"{PREFIX}*"):
-        with suppress(BlockingIOError, FileNotFoundError), _locked(group, fcntl.LOCK_NB):
+        with suppress(BlockingIOError, FileNotFoundError), _locked(group / _IN_USE, fcntl.LOCK_NB):
             cgroups.remove(group)
 
 

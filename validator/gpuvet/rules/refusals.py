@@ -32,7 +32,8 @@ def judge_refusal(message: LogFacts, facts: Facts) -> Finding | None:
         f"This concerns {listed(gpus)}." if gpus else "",
         f"A GPU container cannot start: {symptom.line}",
     ]
-    return finding(Check.POD, reason, " ".join(parts), fix=for_these(fix, gpus), gpus=gpus or None)
+    text, fix = " ".join(parts), for_these(fix, gpus)
+    return finding(Check.POD, reason, text, fix=fix, line=symptom.line, gpus=gpus or None)
 
 
 def is_the_nodes(reason: Reason) -> bool:
