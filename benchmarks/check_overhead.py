@@ -19,7 +19,7 @@ ROUNDS = 15
 SLOW_MS = 3000
 
 DRIVER_TIME = """
-import contextlib, time
+import contextlib, ctypes, time
 from gpuvet.model.facts import Target
 from gpuvet.collect.host.driver_sum import driver_sum
 from gpuvet.collect.host.vectors import Vectors
@@ -30,6 +30,7 @@ def watch(call):
     started = time.perf_counter()
     yield
     spent += time.perf_counter() - started
+watch.load = ctypes.CDLL
 assert driver_sum(Target("0", "", 0), Vectors(), watch).outcome == "verified"
 print(spent)
 """

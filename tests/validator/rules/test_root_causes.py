@@ -17,7 +17,7 @@ PROFILES = [
     ("nouveau", "NouveauLoaded", "nouveau holds it", "Blacklist"),
     ("signature-rejected", "ModuleSignatureRejected", "kernel log says", "mokutil"),
     ("wrong-flavor", "WrongModuleFlavor", "need the open kernel module", "with the open one"),
-    ("dropped-gpu", "GpuUnsupportedByDriver", "no longer supports", "branch"),
+    ("dropped-gpu", "GpuUnsupportedByDriver", "its last branch is 580", "branch"),
     ("library-mismatch", "DriverLibraryMismatch", "libcuda is 580.105.08", "Reboot"),
     ("no-uvm", "UvmUnavailable", "nvidia_uvm is not loaded", "nvidia-modprobe"),
     ("lost-gpu", "GpuLost", "bus", "power-cycle"),
