@@ -54,7 +54,7 @@ class Extensible:
 
 def is_known(value: enum.Enum) -> bool:
     """Say whether this version defines the value. `decode_stored` also returns those of later versions."""
-    return value.value in type(value)._value2member_map_
+    return value._value_ in type(value)._value2member_map_  # `.value` is slow, and a scrape asks often
 
 
 def encode(value: Any) -> Any:

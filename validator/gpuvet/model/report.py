@@ -36,7 +36,7 @@ class Severity(StrEnum):
 
 def known_verdict(verdict: Verdict) -> Verdict:
     """A later version's verdict counts as Unknown."""
-    return verdict if is_known(verdict) else Verdict.UNKNOWN
+    return verdict if verdict in _WORST_FIRST else Verdict.UNKNOWN
 
 
 def badness(verdict: Verdict) -> int:
