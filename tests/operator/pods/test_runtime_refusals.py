@@ -189,6 +189,8 @@ def test_facts_too_long_for_a_termination_message_come_from_the_log(world, drive
         ("healthy", f"{GENERATING}failed to get device handle from UUID: Not Found"),
         ("healthy", f"{GENERATING}error getting MIG device handle at index '2': Unknown Error"),
         ("healthy", f"{HOOK}device error: GPU-23a1320e-7dad-e76a-1d08-50ac3be37cbc: unknown device"),
+        ("healthy", f"{HOOK}ldcache error: process /sbin/ldconfig.real terminated with signal 9"),
+        ("healthy", 'error mounting "/var/lib/kubelet/pods/1/volumes/10_nvidia.json": no such file'),
         ("healthy", f"{INJECTING}unresolvable CDI devices example.com/nic=0"),
         ("healthy", f"{HOOK}requirement error: unsatisfied condition: cuda>=13.0: unknown"),
         ("lost-gpu", 'exec: "python3": executable file not found in $PATH: unknown error'),
@@ -225,6 +227,8 @@ def test_a_host_whose_gpus_all_went_to_virtual_machines_does_not_fail(world, dri
         (f"{HOOK}mount error: failed to add device rules: no such file", "DeviceAccessDenied"),
         ("open /run/nvidia-persistenced/socket: no such file or directory", "RuntimeNotConfigured"),
         ("open /lib/firmware/nvidia/550.54.15/gsp_ga10x.bin: no such file or directory", "StaleCdiSpec"),
+        ("unresolvable CDI devices k8s.device-plugin.nvidia.com/gpu=GPU-1", "RuntimeNotConfigured"),
+        ("unresolvable CDI devices example.com/nic=0, nvidia.com/gpu=0", "RuntimeNotConfigured"),
         ("unknown or invalid runtime name: nvidia", "RuntimeNotConfigured"),
         ('exec: "python3": executable file not found in $PATH', None),
         ("failed to setup network for sandbox", None),
@@ -236,3 +240,18 @@ def test_a_runtimes_refusal(message, reason):
     finding = refusal_finding(message)
     assert (finding and finding.reason) == reason
     assert finding is None or message[-20:] in finding.message
+
+
+@pytest.mark.parametrize(
+    ("message", "reason"),
+    [
+        (f"{HOOK}requirement error: unsatisfied condition: cuda>=12.8", "RequirementNotMet"),
+        (f"{HOOK}error while loading shared libraries: libnvidia-container.so.1: cannot open", None),
+        (f"{HOOK}detection error: nvml error: function not found", None),
+        ("/usr/bin/nvidia-container-runtime-hook: /lib64/libc.so.6: version `GLIBC_2.34' not found", None),
+        ("fork/exec /usr/bin/nvidia-container-runtime-hook: exec format error", None),
+    ],
+)
+def test_a_broken_hook_on_the_host_is_not_the_images_fault(message, reason):
+    found = refusal_finding(message, of_image=True)
+    assert (found and found.reason) == reason

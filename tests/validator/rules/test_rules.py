@@ -23,6 +23,7 @@ from gpuvet.model.reasons import Reason, Verdict
 from gpuvet.rules import judge
 from gpuvet.rules.kernel_log import xid_findings
 from gpuvet.rules.labels import label_findings
+from gpuvet.rules.shadowing import off_the_path
 from gpuvet.rules.targets import busy_detail
 
 T4 = PciGpu("0000:00:04.0", "0x1eb8", driver="nvidia")
@@ -161,3 +162,15 @@ def test_the_line_decides_an_xid_whose_gravity_varies(rest, grave):
     assert (found.reason, found.severity) == (
         ("GpuResetRequired", "warning") if grave else ("XidLogged", "info")
     )
+
+
+@pytest.mark.parametrize(
+    ("folder", "through", "fix"),
+    [
+        ("/cuda/lib64", "LD_LIBRARY_PATH", "Remove /cuda/lib64/libcuda.so.1."),
+        ("/cuda/stubs", "LD_LIBRARY_PATH", "Take /cuda/stubs out of LD_LIBRARY_PATH."),
+        ("/usr/lib", "/etc/ld.so.conf.d/x.conf", "Remove /usr/lib/libcuda.so.1 and run `ldconfig`."),
+    ],
+)
+def test_a_folder_that_other_libraries_need_stays_on_the_path(folder, through, fix):
+    assert off_the_path(Candidate(f"{folder}/libcuda.so.1", "/cuda/stubs/libcuda.so", through)) == fix

@@ -49,6 +49,7 @@ class Trait(Flag):
     # For a workload's image:
     RUNTIME = auto()  # the container runtime's doing, whatever the image
     IMAGE_CAN_CAUSE = auto()  # looks like the node's fault, but an image's own files can cause it too
+    IMAGE_REFUSED = auto()  # NVIDIA's runtime can refuse an image for it, before any of its code runs
     MAY_CLEAR = auto()  # can go away with the image unchanged
     WRONG_PLATFORM = auto()  # the image can never start on this node
     # For a program:
@@ -313,7 +314,7 @@ class Reason(StrEnum):
         "DevicesHidden",
         Layer.CONTAINER,
         Blame.POD_SPEC,
-        "CUDA_VISIBLE_DEVICES hides every GPU.",
+        "CUDA_VISIBLE_DEVICES, or the container's choice of devices, selects no GPU that is there.",
         "Unset CUDA_VISIBLE_DEVICES. In a container, GPUs are numbered from 0 whatever their host index.",
         confirm=("printenv CUDA_VISIBLE_DEVICES; nvidia-smi -L", "shows that the GPU asked for is left out"),
         traits=Trait.ACCESS,
@@ -342,6 +343,7 @@ class Reason(StrEnum):
         Blame.IMAGE,
         "A libcuda.so.1 is on the loader's path but cannot be loaded.",
         "Remove the file if an image left it there, else reinstall the driver, and run `ldconfig`.",
+        traits=Trait.IMAGE_REFUSED,
     )
     STUB_LIBCUDA = Entry(
         "StubLibcuda",
@@ -394,7 +396,7 @@ class Reason(StrEnum):
         Blame.IMAGE,
         "The machine lacks something that was required of it.",
         "Change the machine, or the requirement.",
-        traits=Trait.CUDA_BUILD,
+        traits=Trait.CUDA_BUILD | Trait.IMAGE_REFUSED,
     )
     WRONG_ARCHITECTURE = Entry(
         "WrongArchitecture",

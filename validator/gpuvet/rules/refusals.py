@@ -13,12 +13,20 @@ from gpuvet.rules.logs.remedies import remedy
 from gpuvet.rules.naming import GpuName, for_these, listed, name_pci_gpu
 
 
-def judge_refusal(message: LogFacts, facts: Facts) -> Finding | None:
-    """Return None if the message is not about GPUs, or leaves the cause open."""
+def judge_refusal(message: LogFacts, facts: Facts, *, of_image: bool = False) -> Finding | None:
+    """Return the node's fault that the message shows. With `of_image`, a refusal of the image counts too.
+
+    The image's program has not started, so a loader's error here is a hook's, and says nothing of the image.
+    """
+    traits = Trait.RUNTIME | (Trait.IMAGE_REFUSED if of_image else Trait.NONE)
     symptoms = sorted((s for s in message.symptoms if s.weight is Weight.FIRM), key=lambda s: len(s.causes))
-    symptom, reason = next(((s, cause) for s in symptoms if (cause := _cause(s, facts))), (None, None))
-    if symptom is None or reason is None:
-        return None
+    for symptom in symptoms:
+        if (reason := _cause(symptom, facts)) and (reason.entry.blame is Blame.NODE or reason.has(traits)):
+            return _finding(symptom, reason, message, facts)
+    return None
+
+
+def _finding(symptom: Symptom, reason: Reason, message: LogFacts, facts: Facts) -> Finding:
     gpus = _gpus_concerned(symptom, reason, facts)
     own = reason is symptom.causes[0]
     fix = (own and symptom.fix) or remedy(reason, replace(message, facts=facts))
@@ -34,10 +42,6 @@ def judge_refusal(message: LogFacts, facts: Facts) -> Finding | None:
     ]
     text, fix = " ".join(parts), for_these(fix, gpus)
     return finding(Check.POD, reason, text, fix=fix, line=symptom.line, gpus=gpus or None)
-
-
-def is_the_nodes(reason: Reason) -> bool:
-    return reason.entry.blame is Blame.NODE or reason.has(Trait.RUNTIME)
 
 
 def _cause(symptom: Symptom, facts: Facts) -> Reason | None:

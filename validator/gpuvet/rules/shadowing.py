@@ -18,13 +18,12 @@ def off_the_path(file: Candidate) -> str:
     folder, through = PurePosixPath(file.path).parent, file.found_through or ""
     if "preload" in through.lower():
         return f"Remove {file.path} from {through}."
-    if through == "LD_LIBRARY_PATH":
-        return f"Take {folder} out of LD_LIBRARY_PATH."
-    # A folder such as /usr/lib must stay on the path, so there the file itself has to go.
-    if not any(word in folder.name for word in ("compat", "stubs")) or through.endswith("ld.so.cache"):
-        return f"Remove {file.path} and run `ldconfig`."
     where = through or "LD_LIBRARY_PATH and /etc/ld.so.conf.d"
-    return f"Take {folder} out of {where}{' and run `ldconfig`' if '.conf' in where else ''}."
+    refresh = " and run `ldconfig`" if ".conf" in where or where.endswith("ld.so.cache") else ""
+    # A folder such as /usr/local/cuda/lib64 must stay on the path, so there the file itself has to go.
+    if not any(word in folder.name for word in ("compat", "stubs")) or where.endswith("ld.so.cache"):
+        return f"Remove {file.path}{refresh}."
+    return f"Take {folder} out of {where}{refresh}."
 
 
 def evidence_of(file: Candidate) -> dict[str, Any]:

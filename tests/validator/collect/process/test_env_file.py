@@ -91,3 +91,31 @@ def test_a_value_is_hidden_in_every_form(value, text, hidden):
 def test_only_what_a_shell_would_expand_is_pointed_out(tmp_path):
     (tmp_path / "env").write_text('A=$HOME\nB="${X}"\nC=\'$HOME\'\nD="\\$PATH"\nE=x # $HOME\n')
     assert [entry.name for entry in read_env_file(tmp_path / "env") if entry.expects_shell] == ["A", "B"]
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ('declare -x OLDPWD\ndeclare -x A="1"\n', "1"),
+        ("declare -x A=1\n", "1"),
+        ("A='it'\"'\"'s'\n", "it's"),
+        ('A="a""b" ;\n', "ab"),
+        ("# one file\n\ufeffA=1\n\x1a", "1"),
+        ("\u200bA=1\n", "1"),
+        ('A="x\ndeclare -x y"\n', "x\ndeclare -x y"),
+    ],
+)
+def test_files_as_shells_and_editors_write_them(tmp_path, text, value):
+    (tmp_path / "env").write_text(text)
+    assert [(entry.name, entry.value) for entry in read_env_file(tmp_path / "env")] == [("A", value)]
+
+
+def test_an_escape_in_one_value_does_not_hide_an_expansion_in_another(tmp_path):
+    (tmp_path / "env").write_text('A="\\$HOME"\nB=$HOME\n')
+    assert [entry.expects_shell for entry in read_env_file(tmp_path / "env")] == [False, True]
+
+
+def test_a_stray_token_is_not_taken_for_a_name(tmp_path):
+    (tmp_path / "env").write_text("A=1\nsk-abc123\n")
+    with pytest.raises(BadEnvFile, match="line 2 is not"):
+        read_env_file(tmp_path / "env")

@@ -13,7 +13,7 @@ from gpuvet.nvidia.remedies import INIT_FIX
 
 _DRIVER_FILE = (
     r"/(?:nvidia-(?:smi|cuda-mps|debugdump|modeset|caps)|nvidia(?:ctl|\d)"
-    r"|\w{0,20}nvidia[\w-]{0,30}\.(?:json|so))"
+    r"|\w{0,20}nvidia(?:\w{0,20}\.json|[\w-]{0,30}\.so))"
 )
 # The toolkit ends a message with NVML's words, or with the error's name where NVML did not load.
 _NVML_CODES = {
@@ -111,7 +111,7 @@ PATTERNS = (
     failure(
         r'«no runtime for» "[^"]*" is configured|failed to find «runtime handler»'
         r'|«RuntimeHandler» \S+ not supported|«RuntimeClass» "[^"]*" not found'
-        r"|«unresolvable CDI» devices [\w.]{0,40}(?<!runtime\.)nvidia\.com/"
+        r"|«unresolvable CDI» devices …(?<!runtime\.)nvidia\.com/"
         r"|«nvidia-container»-runtime\S*: (?:no such file|executable file not found)",
         R.RUNTIME_NOT_CONFIGURED,
         keys=("get sandbox runtime",),
@@ -148,6 +148,7 @@ PATTERNS = (
         R.RUNTIME_NOT_CONFIGURED,
         "A hook of NVIDIA's runtime fails.",
         fix="Upgrade the NVIDIA Container Toolkit, and check `ldconfig` in its config.toml.",
+        unless="signal (?:9|15)|signal: (?:killed|terminated)",  # as by a memory limit
     ),
     failure(
         r"«driver error: failed to process» request|«driver rpc error»: (?:failed|timed out)",
@@ -184,7 +185,7 @@ PATTERNS = (
     failure(
         rf"(?:«cannot stat»|«error mounting»|«failed to fulfil mount» request)…{_DRIVER_FILE}…no such file",
         (R.STALE_CDI_SPEC, R.DRIVER_NOT_LOADED),
-        unless=r"\b(?:cp|mv|stat|install): cannot",
+        unless=r"\b(?:cp|mv|stat|install): cannot|/kubelet/pods/",
     ),
     failure(
         r"«number of devices unavailable for» nvidia\.com/|«no healthy devices present»…nvidia\.com/"

@@ -27,7 +27,8 @@ def meaning(reason: Reason) -> str:
 
 def remedy(reason: Reason, known: LogFacts) -> str:
     if problems := _problems(reason, known):
-        build = Build(published="wheel" in known.seen, image="image" in known.seen)
+        image = "image" in known.seen or reason is Reason.REQUIREMENT_NOT_MET
+        build = Build(published="wheel" in known.seen, image=image)
         return combined_fix(problems, machine_in(known), build)
     if reason is Reason.LIBCUDA_OFF_LOADER_PATH and (folder := off_path_folder(known)):
         return f"Add {folder} to LD_LIBRARY_PATH."
