@@ -123,6 +123,7 @@ class Program:
     unreadable: tuple[tuple[str, str], ...] = ()  # a path, and why
     unread_starts: tuple[str, ...] = ()  # those of them that would be started
     not_followed: tuple[str, ...] = ()  # links to libraries outside the input
+    unknown_command: str | None = None  # why it is not known what an image runs, as a clause
     out_of_time: str | None = None
 
     @property

@@ -644,6 +644,14 @@ class Reason(StrEnum):
         verdict=Verdict.UNKNOWN,
         severity_note="Only a note where the verdict does not rest on it.",
     )
+    NOTHING_TO_JUDGE = Entry(
+        "NothingToJudge",
+        Layer.NO_VERDICT,
+        Blame.UNKNOWN,
+        "No CUDA code was found in the input, or its files do not settle which CUDA it needs.",
+        "Inspect the built program, or the environment or image in which it is installed with its CUDA.",
+        verdict=Verdict.UNKNOWN,
+    )
     VALIDATOR_ERROR = Entry(
         "ValidatorError",
         Layer.NO_VERDICT,

@@ -19,9 +19,10 @@ from gpuvet.collect.files.tree import (
 )
 from gpuvet.model.programs import Binary
 
+LARGEST_SCRIPT = 64 << 10
 _IN_MEMORY, _CHUNK = 16 << 20, 1 << 20
 
-# A folder, a link's target, the bytes of a loader's setting, or what a file turned out to be.
+# A folder, a link's target, the bytes of a setting or a script, or what a file turned out to be.
 Folder = dict[str, "Node"]
 Node = Union[Folder, str, bytes, Content]  # noqa: UP007 (`|` does not take a forward reference)
 
@@ -73,8 +74,11 @@ class MemoryTree(Tree):
         settings = path.startswith("/etc/ld.so.") or (path.endswith(".conf") and "/ld.so.conf" in path)
         if settings:
             return b"".join(_chunks(file, min(size, LARGEST_SETTINGS)))
-        if path.endswith(NEVER_LOADED) or file.read(len(MAGIC)) != MAGIC:
+        if path.endswith(NEVER_LOADED):
             return None
+        if (start := file.read(len(MAGIC))) != MAGIC:
+            is_script = start.startswith(b"#!") or path.endswith(".sh")
+            return b"".join((start, *_chunks(file, size))) if is_script and size <= LARGEST_SCRIPT else None
         if size > LARGEST_PROGRAM:
             return BadBinary(f"it is larger than {LARGEST_PROGRAM >> 30} GiB")
         self.budget.doing = path
