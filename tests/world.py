@@ -118,7 +118,7 @@ class World:
         if job is None:
             validations = ["default"] if self.validation else []
             return plan_cleanup(
-                node, pod, self.record, self.now, validations, may_taint=self.config.may_taint
+                node, pod, self.record, self.now, validations, may_lift=self.config.lifts_taints
             )
         actions = plan(job, node, pod, self.record, self.now)
         if actions and isinstance(actions[0], p.ReadLog):

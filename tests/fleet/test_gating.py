@@ -58,6 +58,17 @@ def test_a_bad_driver_everywhere_taints_no_more_than_the_budget_and_taints_are_s
     assert (len(tainted(fleet)), tainted(fleet) & first) == (3, set(others))
     assert sum(w.resource == "nodes" and w.code == 200 for w in fleet.writes()) == 3 + 1 + 1
 
+    # A cordoned node keeps its taint and gives up its place, but not to another cordoned node.
+    before = tainted(fleet)
+    last_open, *waiting = fleet.nodes.keys() - before - {cured}
+    for name in (*waiting, others[0]):
+        fleet.api.call("PATCH", f"/api/v1/nodes/{name}", {"spec": {"unschedulable": True}})
+    counts = {"budget": 3, "tainted": 4, "overBudget": 0, "gated": 0}
+    eventually("the place to go to the open node", lambda: kube.status()["taints"] == counts)
+    assert (tainted(fleet), gating(kube.status())) == (before | {last_open}, ("True", "WithinBudget"))
+    fleet.api.call("PATCH", f"/api/v1/nodes/{waiting[0]}", {"spec": {"unschedulable": False}})
+    eventually("an uncordoned node to count", lambda: kube.status()["taints"] == counts | {"overBudget": 1})
+
 
 def test_a_bad_validator_image_taints_nothing(fleet, kube):
     for node in fleet.add_nodes(5):
@@ -77,7 +88,6 @@ def test_a_bad_validator_image_taints_nothing(fleet, kube):
 def test_with_the_startup_taint_a_gpu_pod_is_scheduled_only_after_the_pass(fleet, kube):
     node = fleet.add_node("a", taints=[taint(GATE)])
     node.hold()
-    fleet.install({"gating": {"enabled": True}})
     fleet.start_operator()
     container = {"name": "job", "image": "x", "resources": {"limits": {"nvidia.com/gpu": 1}}}
     fleet.api.call(
@@ -98,14 +108,14 @@ def test_with_the_startup_taint_a_gpu_pod_is_scheduled_only_after_the_pass(fleet
     assert (kube.labels("a")["validated"], taints(node)) == ("true", [])
 
 
-def test_node_specs_may_be_patched_only_with_gating_and_the_status_says_when_that_is_missing(fleet, kube):
+def test_the_right_to_patch_node_specs_can_be_withheld_and_the_status_says_when_it_is_missing(fleet, kube):
     def permitted():
         who = "--as=system:serviceaccount:gpuvet:gpuvet"
         return kube.kubectl("auth", "can-i", "patch", "nodes", who, check=False).returncode == 0
 
-    fleet.install({"gating": {"enabled": True}})
-    eventually("the permission", permitted)
     fleet.install()
+    eventually("the permission", permitted)
+    fleet.install({"gating": {"liftTaints": False}})
     eventually("it to be withdrawn", lambda: not permitted())
     kube.kubectl("patch", "gv", "default", "--type=merge", '--patch={"spec": {"taint": {"enabled": true}}}')
     fleet.add_node("a", taints=[taint(GATE)])

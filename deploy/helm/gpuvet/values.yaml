@@ -43,9 +43,11 @@ defaultValidation:
   enabled: true
   spec: {}
 
-# Lets the operator patch node specs, for taints. `taint.enabled` in the spec above implies it.
 gating:
+  # Lets the operator add the taint gpuvet.dev/failed. `taint.enabled` in the spec above implies it.
   enabled: false
+  # Lets it lift gpuvet's two taints. With both off, it may not patch node specs at all.
+  liftTaints: true
 
 # After `helm uninstall`, a Job removes gpuvet's labels, conditions, taints and reports.
 cleanup:

@@ -20,3 +20,8 @@ class Config(BaseModel):
     # These are left out of the template's digest, so changing them repeats no run.
     yielding_priority_class_name: str = Field(default="", exclude=True)  # for pods that request a GPU
     may_taint: bool = Field(default=False, exclude=True)
+    may_lift: bool = Field(default=False, exclude=True)
+
+    @property
+    def lifts_taints(self) -> bool:
+        return self.may_lift or self.may_taint

@@ -150,7 +150,7 @@ class Tainting(Model):
     """Set it to false to use only the start-up taint, gpuvet.dev/unvalidated."""
     budget: Budget = "10%"
     """The most nodes that may be tainted: a number, or a share of this GpuValidation's nodes, rounded down
-    but at least one."""
+    but at least one. A cordoned node takes no place in it."""
     startup_deadline: Annotated[Duration | None, Schema(between=("10s", "720h"))] = None
     """Lift the start-up taint from a node that has had no verdict for this long. Left out, only a pass lifts
     it. A node that has failed is never let through."""
@@ -189,7 +189,7 @@ class Spec(Model):
     """How long a node that has joined or rebooted may take to set up its driver. Until then, or its first
     pass, the faults of a half-installed driver give Unknown."""
     taint: Tainting = Tainting()
-    """Keeps pods off nodes where CUDA fails. The chart must grant it, with gating.enabled."""
+    """Keeps pods off nodes where CUDA fails. To add a taint, the chart must have gating.enabled."""
     workloads: Annotated[tuple[Workload, ...], Schema(maxItems=16, key="name")] = ()
     """Images to try on each node that has passed. A result goes to the node's label workload.gpuvet.dev/NAME,
     and never fails or taints the node. A listed image is trusted with the node's GPUs. Secrets, config maps

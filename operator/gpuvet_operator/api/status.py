@@ -69,11 +69,11 @@ class WorkloadCounts:
 @dataclass(frozen=True)
 class TaintCounts:
     budget: int
-    """The most nodes that may have gpuvet.dev/failed."""
+    """The most nodes that may have gpuvet.dev/failed. Cordoned ones do not count."""
     tainted: int
     """Nodes that have it."""
     over_budget: int
-    """Confirmed failures for which the budget has no room."""
+    """Confirmed failures that are not cordoned, and for which the budget has no room."""
     gated: int
     """Nodes behind the start-up taint."""
     would_taint: list[str] | None

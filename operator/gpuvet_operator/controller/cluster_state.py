@@ -19,6 +19,7 @@ from gpuvet_operator.controller.queue import WorkQueue
 from gpuvet_operator.fleet.ownership import Fleet, fleets
 from gpuvet_operator.kube.client import NODES, REPORTS, VALIDATIONS, Resource, validator_pods
 from gpuvet_operator.kube.store import Store
+from gpuvet_operator.nodes.gating import BudgetUse, budget_use
 from gpuvet_operator.pods.job import Job
 
 RUNTIME_CLASSES = Resource("node.k8s.io/v1", "runtimeclasses")
@@ -49,8 +50,8 @@ class Cluster:
         self._discovered: set[str] = set()  # nodes with feature discovery's labels
         self._slices_known = False
         self._dra_offers: dict[str, dict[str, DraOffer]] = {}  # by node, and then by slice
-        self._owners: dict[str, tuple[str, bool]] = {}  # each node's validation, and whether it is tainted
-        self._owned: Counter[tuple[str, bool]] = Counter()
+        self._owners: dict[str, tuple[str, BudgetUse]] = {}  # each node's validation
+        self._owned: Counter[tuple[str, BudgetUse]] = Counter()
 
     def job_for(self, node: str) -> Job | None:
         return self.jobs[self._owners[node][0]] if node in self._owners else None
@@ -93,9 +94,14 @@ class Cluster:
         return [p for p in self.pods.items.values() if p.owner_uid == job.validation.uid and not p.deleting]
 
     def free_taints(self, validation: str) -> int:
-        job, tainted = self.jobs.get(validation), self._owned[validation, True]
-        total = tainted + self._owned[validation, False]
-        return job.validation.spec.taint.most_tainted(total) - tainted if job else 0
+        if (job := self.jobs.get(validation)) is None:
+            return 0
+        total = sum(self._owned[validation, use] for use in BudgetUse)
+        return job.validation.spec.taint.most_tainted(total) - self._owned[validation, BudgetUse.COUNTED]
+
+    def spare_taints(self, validation: str) -> int:
+        """The room for cordoned nodes. A rollout cordons each node in turn, and must not get all tainted."""
+        return self.free_taints(validation) - self._owned[validation, BudgetUse.CORDONED]
 
     def fleets(self) -> list[Fleet]:
         return fleets(list(self.jobs.values()), self.nodes.items.values(), self.reports.items)
@@ -123,7 +129,7 @@ class Cluster:
             self._owned[self._owners.pop(name)] -= 1
         node = self.nodes.items.get(name)
         if node and (found := selecting(self.validations.items.values(), node, self.reports.items.get(name))):
-            self._owners[name] = found[0].name, node.has_taint(names.FAILED_TAINT)
+            self._owners[name] = found[0].name, budget_use(node)
             self._owned[self._owners[name]] += 1
         self.queue.add(name)
         self.changed.set()

@@ -25,7 +25,7 @@ class Reconciler:
         self._stalls = stalls
         self._clock = clock
         self._pods = {False: Slots(cluster.free_pod_slots), True: Slots(cluster.free_workload_slots)}
-        self._taints = Slots(cluster.free_taints)
+        self._taints = {False: Slots(cluster.free_taints), True: Slots(cluster.spare_taints)}  # by cordon
 
     async def __call__(self, name: str) -> float | None:
         """Bring one node up to date, and return the seconds until it must be planned again."""
@@ -38,7 +38,7 @@ class Reconciler:
                 slots.release(name)
             raise
         finally:
-            for slots in (*self._pods.values(), self._taints):
+            for slots in (*self._pods.values(), *self._taints.values()):
                 for node in slots.grant():
                     self._cluster.queue.add(node)
 
@@ -48,8 +48,9 @@ class Reconciler:
         if node and job:
             actions = plan(job, node, pod, stored, now)
         else:
-            actions = plan_cleanup(node, pod, stored, now, cluster.jobs, may_taint=cluster.config.may_taint)
-        for slots in {*self._pods.values(), self._taints} - set(map(self._slots_for, actions)):
+            actions = plan_cleanup(node, pod, stored, now, cluster.jobs, may_lift=cluster.config.lifts_taints)
+        wanted = {self._slots_for(action, node) for action in actions}
+        for slots in {*self._pods.values(), *self._taints.values()} - wanted:
             slots.release(name)
         deletion_error, delay = None, None
         for action in actions:
@@ -92,16 +93,17 @@ class Reconciler:
                 await writer.delete(REPORTS, name)
             case a.PatchNode(patch):
                 await writer.patch_node(name, patch)
-            case a.AddTaint(event) if node and job and self._taints.acquire(name, job.validation.name):
-                await writer.add_taint(node)
-                self._taints.release(name)
-                await writer.post_event(event)
+            case a.AddTaint(event) if node and job:
+                if (slots := self._taints[node.cordoned]).acquire(name, job.validation.name):
+                    await writer.add_taint(node)
+                    slots.release(name)
+                    await writer.post_event(event)
             case a.LiftTaints(keys) if node:
                 await writer.lift_taints(node, keys)
             case a.PostEvent(event):
                 await writer.post_event(event)
 
-    def _slots_for(self, action: a.Action) -> Slots | None:
+    def _slots_for(self, action: a.Action, node: Node | None) -> Slots | None:
         if isinstance(action, a.StartPod):
             return self._pods[action.workload]
-        return self._taints if isinstance(action, a.AddTaint) else None
+        return self._taints[node.cordoned] if node and isinstance(action, a.AddTaint) else None

@@ -10,7 +10,7 @@ from gpuvet_operator.api import names
 from gpuvet_operator.api.node import Node
 from gpuvet_operator.api.record import Record, WorkloadResult
 from gpuvet_operator.api.validation import selecting
-from gpuvet_operator.nodes.gating import deserves_taint
+from gpuvet_operator.nodes.gating import BudgetUse, budget_use, deserves_taint
 from gpuvet_operator.nodes.labels_and_conditions import label_faults, labels
 from gpuvet_operator.nodes.schedule import needs_new_run
 from gpuvet_operator.pods.job import Job
@@ -36,8 +36,9 @@ class Gating:
     budget: int
     tainted: int
     gated: int
-    over_budget: int  # confirmed failures for which the budget has no room
+    over_budget: int  # confirmed failures that are not cordoned, and for which the budget has no room
     next_to_taint: list[str]
+    cordoned: int  # those of the tainted nodes that take no place in the budget
 
 
 @dataclass
@@ -65,12 +66,18 @@ class Fleet:
 
     def gating(self) -> Gating:
         tainting = self.job.validation.spec.taint
-        tainted = {m.node.name for m in self.members if m.node.has_taint(names.FAILED_TAINT)}
-        wanted = sorted({m.node.name for m in self.members if deserves_taint(m.record, tainting)} - tainted)
+        uses = Counter(budget_use(m.node) for m in self.members)
+        counted, cordoned = uses[BudgetUse.COUNTED], uses[BudgetUse.CORDONED]
+        wanted = sorted(
+            m.node.name
+            for m in self.members
+            if deserves_taint(m.record, tainting)
+            and not (m.node.cordoned or m.node.has_taint(names.FAILED_TAINT))
+        )
         budget = tainting.most_tainted(len(self.members))
-        room = max(0, budget - len(tainted))
+        room = max(0, budget - counted)
         gated = sum(m.node.has_taint(names.STARTUP_TAINT) for m in self.members)
-        return Gating(budget, len(tainted), gated, len(wanted[room:]), wanted[:room])
+        return Gating(budget, counted + cordoned, gated, len(wanted[room:]), wanted[:room], cordoned)
 
 
 def fleets(jobs: Sequence[Job], nodes: Iterable[Node], records: Mapping[str, Record]) -> list[Fleet]:

@@ -121,18 +121,22 @@ def _overlap(fleet: Fleet) -> Condition:
 def _gating(fleet: Fleet, gating: Gating) -> Condition:
     tainting = fleet.job.validation.spec.taint
     over_budget = f"{gating.over_budget} more have failed, and stay open since the budget is {gating.budget}."
-    only_shows = tainting.enabled and tainting.dry_run and not (gating.tainted or gating.gated)
-    if not fleet.job.config.may_taint and not only_shows:
+    cordoned = f" Of them, {gating.cordoned} are cordoned and do not count." if gating.cordoned else ""
+    config, only_shows = fleet.job.config, tainting.dry_run and not (gating.tainted or gating.gated)
+    if not config.lifts_taints and not only_shows:
         state = ("False", "NotPermitted", "No taint is added or lifted: set gating.enabled in the chart.")
+    elif tainting.enabled and tainting.on_failure and not (tainting.dry_run or config.may_taint):
+        state = ("False", "NotPermitted", "No taint is added: set gating.enabled in the chart.")
     elif not tainting.enabled:
         state = ("False", "Disabled", "spec.taint.enabled is false, so taints are only lifted.")
     elif tainting.dry_run:
         text = f"It would taint {len(gating.next_to_taint)} nodes."
         state = ("False", "DryRun", f"{text} {over_budget}" if gating.over_budget else text)
     elif gating.over_budget:
-        state = ("False", "BudgetSpent", f"{gating.tainted} nodes are tainted. {over_budget}")
+        state = ("False", "BudgetSpent", f"{gating.tainted} nodes are tainted.{cordoned} {over_budget}")
     else:
-        state = ("True", "WithinBudget", f"{gating.tainted} nodes are tainted, of at most {gating.budget}.")
+        text = f"{gating.tainted} nodes are tainted, of at most {gating.budget}.{cordoned}"
+        state = ("True", "WithinBudget", text)
     return Condition("Gating", *state)
 
 

@@ -1,6 +1,7 @@
 """Which of our taints a node should have. The fleet's budget is applied where the taint is written."""
 
 from datetime import datetime
+from enum import Enum, auto
 
 from gpuvet.model.reasons import Reason, Verdict
 from gpuvet_operator.api import names
@@ -10,6 +11,18 @@ from gpuvet_operator.api.record import Record
 from gpuvet_operator.api.spec import Tainting
 
 FAILURES_TO_CONFIRM = 2
+
+
+class BudgetUse(Enum):
+    UNTAINTED = auto()
+    COUNTED = auto()
+    CORDONED = auto()  # tainted, but the cordon has taken its capacity anyway
+
+
+def budget_use(node: Node) -> BudgetUse:
+    if not node.has_taint(names.FAILED_TAINT):
+        return BudgetUse.UNTAINTED
+    return BudgetUse.CORDONED if node.cordoned else BudgetUse.COUNTED
 
 
 def deserves_taint(record: Record, tainting: Tainting) -> bool:

@@ -96,13 +96,13 @@ def plan_cleanup(
     now: datetime,
     validations: Container[str],
     *,
-    may_taint: bool,
+    may_lift: bool,
 ) -> list[Action]:
     """Remove our pod, labels, conditions, taints and report from a node that is gone or not selected."""
     actions: list[Action] = [DeletePod(pod)] if pod and not pod.deleting else []
     if node and (patch := node_patch(Record(), node, now)):
         actions.append(PatchNode(patch))
-    if node and may_taint:
+    if node and may_lift:
         # The start-up taint is not ours, and a new or broken node may only lack the labels that select it.
         abandoned = stored and stored.validation not in validations and not _is_of_replaced_node(stored, node)
         ours = names.TAINTS if abandoned else (names.FAILED_TAINT,)
@@ -134,11 +134,11 @@ def _is_worth_storing(record: Record) -> bool:
 
 def _taint_actions(job: Job, node: Node, record: Record, now: datetime) -> list[Action]:
     tainting = job.validation.spec.taint
-    if not job.config.may_taint:
+    if not job.config.lifts_taints:
         return []
     if keys := gating.taints_to_lift(record, node, tainting, now):
         return [LiftTaints(keys), PostEvent(gate_event(keys, record, node, now))]
-    wanted = gating.deserves_taint(record, tainting) and not tainting.dry_run
+    wanted = job.config.may_taint and gating.deserves_taint(record, tainting) and not tainting.dry_run
     return (
         [AddTaint(taint_event(record, node, now))]
         if wanted and not node.has_taint(names.FAILED_TAINT)

@@ -36,6 +36,13 @@ def test_only_a_second_failure_taints_and_only_a_pass_lifts(measured):
     assert fail(world, measured).taints == ["other"]
 
 
+def test_with_leave_only_to_lift_it_adds_no_taint_and_a_pass_lifts_both(measured):
+    world = gated().taint(GATE)
+    world.config = CONFIG.model_copy(update={"may_lift": True})
+    assert fail(world, measured, 2).taints == [GATE]
+    assert world.taint(FAILED).run(measured("healthy")).taints == []
+
+
 def test_unknown_never_taints(measured):
     world = gated()
     for name in ["crashing-driver", "not-injected"] * 3:

@@ -272,7 +272,7 @@ spec:
                 - rule: duration(self) >= duration('0s') && duration(self) <= duration('24h')
                   message: startupGrace must be from 0s to 24h
               taint:
-                description: Keeps pods off nodes where CUDA fails. The chart must grant it, with gating.enabled.
+                description: Keeps pods off nodes where CUDA fails. To add a taint, the chart must have gating.enabled.
                 type: object
                 properties:
                   enabled:
@@ -289,7 +289,7 @@ spec:
                     type: boolean
                   budget:
                     description: 'The most nodes that may be tainted: a number, or a share of this GpuValidation''s
-                      nodes, rounded down but at least one. Default: `10%`.'
+                      nodes, rounded down but at least one. A cordoned node takes no place in it. Default: `10%`.'
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - rule: 'type(self) == int ? self >= 1 : self.matches(''^([1-9][0-9]?|100)%$'')'
@@ -664,13 +664,13 @@ spec:
                 type: object
                 properties:
                   budget:
-                    description: The most nodes that may have gpuvet.dev/failed.
+                    description: The most nodes that may have gpuvet.dev/failed. Cordoned ones do not count.
                     type: integer
                   tainted:
                     description: Nodes that have it.
                     type: integer
                   overBudget:
-                    description: Confirmed failures for which the budget has no room.
+                    description: Confirmed failures that are not cordoned, and for which the budget has no room.
                     type: integer
                   gated:
                     description: Nodes behind the start-up taint.

@@ -37,10 +37,15 @@ helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
 {{- end -}}
 {{- end -}}
 
-{{- define "gpuvet.gating" -}}
+{{- define "gpuvet.mayTaint" -}}
 {{- $taint := dig "spec" "taint" dict .Values.defaultValidation -}}
 {{- $asked := and .Values.defaultValidation.enabled $taint.enabled (not $taint.dryRun) -}}
 {{- if or .Values.gating.enabled $asked }}true{{ end -}}
+{{- end -}}
+
+{{/* Whether node specs may be patched. `dig`, here and elsewhere, since --reuse-values brings no new defaults. */}}
+{{- define "gpuvet.gating" -}}
+{{- if or (dig "liftTaints" true .Values.gating) (include "gpuvet.mayTaint" .) }}true{{ end -}}
 {{- end -}}
 
 {{/*

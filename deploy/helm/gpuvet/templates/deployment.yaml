@@ -1,5 +1,5 @@
 {{- $image := include "gpuvet.image" . -}}
-{{- $shared := dict "namespace" .Release.Namespace "image" $image "imagePullPolicy" .Values.image.pullPolicy "imagePullSecrets" (.Values.imagePullSecrets | default list) "yieldingPriorityClassName" (printf "%s-yielding" (include "gpuvet.name" .)) "mayTaint" (eq (include "gpuvet.gating" .) "true") -}}
+{{- $shared := dict "namespace" .Release.Namespace "image" $image "imagePullPolicy" .Values.image.pullPolicy "imagePullSecrets" (.Values.imagePullSecrets | default list) "yieldingPriorityClassName" (printf "%s-yielding" (include "gpuvet.name" .)) "mayTaint" (eq (include "gpuvet.mayTaint" .) "true") "mayLift" (eq (include "gpuvet.gating" .) "true") -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
