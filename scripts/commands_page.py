@@ -26,6 +26,8 @@ def sections(name: str, group: click.Group) -> Iterator[str]:
         command = group.get_command(parent, each)
         assert command
         context = click.Context(command, parent, info_name=each)
+        if command.hidden:
+            continue
         yield f"## `{name} {each}`\n\n```text\n{command.get_help(context)}\n```\n"
 
 

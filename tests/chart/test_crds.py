@@ -11,7 +11,7 @@ from gpuvet.model.codec import encode
 from gpuvet.model.requirements import Requirements
 from gpuvet_operator.api.spec import Spec
 
-REPO, RELEASED = Path(__file__).parents[2], Path(__file__).parent / "released"
+REPO, RELEASED = Path(__file__).parents[2], Path(__file__).parent / "released/crds"
 PLURALS = ["gpuvalidations", "gpunodereports"]
 PRESERVE = "x-kubernetes-preserve-unknown-fields"
 

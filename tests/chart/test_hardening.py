@@ -1,4 +1,4 @@
-"""The optional policies and the uninstall hook, as rendered. tests/fleet/test_admission.py runs the first."""
+"""The policies and the uninstall hook, as rendered. tests/fleet/test_admission.py runs the first."""
 
 import json
 import re
@@ -12,7 +12,7 @@ from gpuvet_lab import tools
 from gpuvet_lab.cluster import CHART
 from gpuvet_operator.api import names
 
-HARDENED = {"admissionPolicy": {"enabled": True}, "networkPolicy": {"enabled": True}}
+POLICY = "admissionregistration.k8s.io/v1/ValidatingAdmissionPolicy"
 
 
 def template(values, *args, release="gpuvet"):
@@ -37,17 +37,49 @@ def selects(selector, labels):
     )
 
 
-def test_both_policies_are_off_by_default():
-    assert objects({}, "Policy") == []
+def test_both_policies_can_be_turned_off():
+    assert (
+        objects({"admissionPolicy": {"enabled": False}, "networkPolicy": {"enabled": False}}, "Policy") == []
+    )
 
 
-def test_the_admission_policy_says_which_kubernetes_it_needs():
-    assert "needs Kubernetes 1.30 or newer" in template(HARDENED, "--kube-version=1.29.9").stderr
-    assert objects(HARDENED, "AdmissionPolicy", "--kube-version=v1.30.0-eks-036c24b")
+@pytest.mark.parametrize(
+    ("cluster", "has_policy"),
+    [
+        ("--kube-version=1.29.9", False),
+        ("--kube-version=v1.30.0-eks-036c24b", True),
+        ("--api-versions=apps/v1/Deployment", False),  # as Argo CD lists a cluster that has the API off
+        (f"--api-versions=apps/v1/Deployment,{POLICY}", True),
+    ],
+)
+def test_the_admission_policy_is_there_wherever_the_cluster_has_its_api(cluster, has_policy):
+    assert bool(objects({}, "AdmissionPolicy", cluster)) is has_policy
+
+
+def test_an_admission_policy_that_is_demanded_says_which_kubernetes_it_needs():
+    refused = template({"admissionPolicy": {"enabled": True}}, "--kube-version=1.29.9")
+    assert "needs Kubernetes 1.30 or newer" in refused.stderr
+
+
+def test_the_upgrade_hook_gets_every_crd_and_may_write_nothing_else():
+    crds = [yaml.safe_load(path.read_text()) for path in sorted((CHART / "crds").iterdir())]
+    everything = objects({}, "", "--is-upgrade")
+    hook = {e["kind"]: e for e in everything if e["metadata"]["name"].startswith("gpuvet-upgrade")}
+    assert all(map(is_hook, hook.values()))
+    command = hook["Job"]["spec"]["template"]["spec"]["containers"][0]["command"]
+    given = [word.removeprefix("--crd=").replace("$$", "$") for word in command if word.startswith("--crd=")]
+    assert list(map(json.loads, given)) == crds
+    assert max(map(len, command)) < 128 * 1024  # Linux's limit on one argument
+    (rule,) = hook["ClusterRole"]["rules"]
+    assert (rule["resourceNames"], "delete" in rule["verbs"]) == (
+        [c["metadata"]["name"] for c in crds],
+        False,
+    )
+    assert "customresourcedefinitions" not in str([each for each in everything if not is_hook(each)])
 
 
 def test_the_admission_policy_knows_the_operators_conditions_and_taints():
-    policy = next(p for p in objects(HARDENED, "AdmissionPolicy") if p["metadata"]["name"] == "gpuvet-nodes")
+    policy = next(p for p in objects({}, "AdmissionPolicy") if p["metadata"]["name"] == "gpuvet-nodes")
     variables = {each["name"]: each["expression"] for each in policy["spec"]["variables"]}
     assert variables["ownConditions"] == str(list(names.NODE_CONDITIONS))
     assert variables["ownTaints"] == str(list(names.TAINTS))
@@ -55,7 +87,7 @@ def test_the_admission_policy_knows_the_operators_conditions_and_taints():
 
 @pytest.mark.parametrize("release", ["gpuvet", "a" * 53])
 def test_each_account_is_confined_by_objects_that_exist_for_as_long_as_it_does(release):
-    everything = objects(HARDENED, "", "--namespace=ops", release=release)
+    everything = objects({}, "", "--namespace=ops", release=release)
     kinds = {
         kind: [each for each in everything if each["kind"] == kind]
         for kind in {e["kind"] for e in everything}
@@ -73,13 +105,14 @@ def test_each_account_is_confined_by_objects_that_exist_for_as_long_as_it_does(r
 
 
 def test_without_the_hook_nothing_of_it_is_rendered():
-    assert not list(filter(is_hook, objects(HARDENED | {"cleanup": {"enabled": False}})))
+    assert not list(filter(is_hook, objects({"cleanup": {"enabled": False}})))
 
 
-def test_what_each_kind_of_pod_may_reach():
+@pytest.mark.parametrize(("named", "to_api_server"), [([], [{}]), ([8443], [{"port": 8443}])])
+def test_what_each_kind_of_pod_may_reach(named, to_api_server):
     """The lab's network plugin enforces no policy, so this reads them as one would."""
     prometheus = [{"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": "monitoring"}}}]
-    everything = objects({"networkPolicy": {"enabled": True, "metricsFrom": prometheus}})
+    everything = objects({"networkPolicy": {"apiServerPorts": named, "metricsFrom": prometheus}})
     pods = {e["kind"]: e["spec"]["template"] for e in everything if e["kind"] in ("Deployment", "Job")}
     policies = [each for each in everything if each["kind"] == "NetworkPolicy"]
 
@@ -91,8 +124,8 @@ def test_what_each_kind_of_pod_may_reach():
                 found[direction] = found.get(direction, []) + spec.get(direction, [])
         return found
 
-    ports = [("TCP", 443), ("TCP", 6443), ("UDP", 53), ("TCP", 53)]
-    to_api = [{"ports": [{"protocol": protocol, "port": port} for protocol, port in ports]}]
+    dns = [{"protocol": protocol, "port": 53} for protocol in ("UDP", "TCP")]
+    to_api = [{"ports": [{"protocol": "TCP", **port} for port in to_api_server] + dns}]
     (metrics,) = pods["Deployment"]["spec"]["containers"][0]["ports"]
     scrapes = [{"ports": [{"protocol": "TCP", "port": metrics["name"]}], "from": prometheus}]
     validator = World().settle().pod["metadata"]["labels"]

@@ -10,9 +10,7 @@ from gpuvet_lab.cluster import CHART
 pytestmark = pytest.mark.lab
 
 PASSED, BROKEN = ("healthy", "mislabelled"), ("forward-compat", "stub")
-HARDENED = (
-    "--set=defaultValidation.spec.taint.enabled=true,admissionPolicy.enabled=true,networkPolicy.enabled=true"
-)
+TAINTING = "--set=defaultValidation.spec.taint.enabled=true"
 KINDS = (
     "all,serviceaccounts,roles,rolebindings,clusterroles,clusterrolebindings,leases,poddisruptionbudgets,"
     "priorityclasses,networkpolicies,validatingadmissionpolicies,validatingadmissionpolicybindings,gpuvet"
@@ -66,7 +64,7 @@ def test_an_upgrade_keeps_every_result_and_an_uninstall_leaves_nothing(lab, kube
     eventually("four nodes", lambda: kube.wait_until_settled()["nodes"]["total"] == 4)
     before, old, pods = results(), replicas(kube), set(kube.seen_pods)
     # The lab has one image. A new pull policy changes both kinds of pod, as a new tag would.
-    changes = ("--reset-then-reuse-values", "--set=image.pullPolicy=Never", HARDENED)
+    changes = ("--reset-then-reuse-values", "--set=image.pullPolicy=Never", TAINTING)
     kube.helm("upgrade", "gpuvet", CHART, "--wait", *changes)
     eventually("the old replicas to go", lambda: not replicas(kube).keys() & old.keys())
     assert [status["containerStatuses"][0]["ready"] for status in replicas(kube).values()] == [True, True]
@@ -88,13 +86,15 @@ def test_an_upgrade_keeps_every_result_and_an_uninstall_leaves_nothing(lab, kube
         kube.kubectl("taint", "node", "stub", "theirs-")
 
 
-def test_helm_4_waits_for_every_node_unless_told_not_to_and_runs_the_hook(lab, kube):
+def test_helm_4_waits_for_the_operator_and_not_for_a_bad_node_and_runs_the_hooks(lab, kube):
     kube.helm("uninstall", "gpuvet", "--ignore-not-found")
     image = f"--set=image.repository={lab.image_repository},image.tag={lab.image_tag}"
-    helm4(kube, "install", "gpuvet", CHART, image, HARDENED, "--wait=legacy")
+    helm4(kube, "install", "gpuvet", CHART, image, "--wait", "--timeout=90s")
     eventually("a failed node", lambda: kube.status().get("nodes", {}).get("failed"))
-    waited = helm4(kube, "upgrade", "gpuvet", CHART, "--reuse-values", "--wait", "--timeout=3s", check=False)
-    assert waited.returncode != 0
-    assert "GpuValidation" in waited.stderr
+    change = ("--reuse-values", "--set=defaultValidation.spec.interval=2h")
+    helm4(kube, "upgrade", "gpuvet", CHART, *change, "--wait", "--timeout=90s")
+    eventually("the new spec's status", lambda: kube.status()["observedGeneration"] == 2)
+    ready = next(each for each in kube.status()["conditions"] if each["type"] == "Ready")
+    assert (ready["status"], ready["reason"]) == ("False", "NodesFailed")
     helm4(kube, "uninstall", "gpuvet", "--timeout=90s")
     assert_nothing_is_left(lab, kube)

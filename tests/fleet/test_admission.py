@@ -2,20 +2,22 @@
 
 import json
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from fleets import FAILED, GATE, comes_to, run_again, taint, taints, traces, values
 from kube import NAMESPACE, eventually
 from kubernetes import client, config
-from world import World
+from world import CONFIG, World
 
 from gpuvet_operator.api.node import Node
 from gpuvet_operator.api.record import Record
+from gpuvet_operator.pods.podspec import validator_pod
 from gpuvet_operator.workloads.podspec import workload_pod
 
 pytestmark = pytest.mark.lab
 
-CONFINED = values(taint={"enabled": True}) | {"admissionPolicy": {"enabled": True}}
+CONFINED = values(taint={"enabled": True})
 NODE, PODS = "/api/v1/nodes/a", f"/api/v1/namespaces/{NAMESPACE}/pods"
 STATUS = f"{NODE}/status"
 THEIRS = taint("theirs")
@@ -115,6 +117,8 @@ NO_TOKEN = "gpuvet's pods may have no service account of their own and no API to
 VOLUMES = "gpuvet's pods may mount only emptyDirs, ConfigMaps, Secrets and claims"
 HOST = "gpuvet's pods may share no namespace with the host"
 PRIVILEGE = "gpuvet's containers may gain no privilege and add no capability"
+HOST_PORT = "gpuvet's containers may take no port of the host"
+UNCONFINED = "gpuvet's pods may not switch off seccomp or choose an SELinux type"
 ONLY_VALIDATORS = "gpuvet may create and delete only validator pods"
 
 
@@ -126,6 +130,7 @@ def secured(where, **context):
     return {where: [{"name": "other", "image": "x", "securityContext": context}]}
 
 
+SAFE = secured("containers", allowPrivilegeEscalation=False)["containers"][0]
 POD_CHANGES = [
     ({}, None),
     (volume(hostPath={"path": "/"}), VOLUMES),
@@ -136,19 +141,36 @@ POD_CHANGES = [
     (secured("containers", privileged=True), PRIVILEGE),
     (secured("initContainers", privileged=True), PRIVILEGE),
     (secured("containers", allowPrivilegeEscalation=False, capabilities={"add": ["SYS_ADMIN"]}), PRIVILEGE),
+    (
+        secured("containers", allowPrivilegeEscalation=False, seccompProfile={"type": "Unconfined"}),
+        UNCONFINED,
+    ),
+    ({"securityContext": {"seLinuxOptions": {"type": "spc_t"}}}, UNCONFINED),
+    ({"securityContext": {"seLinuxOptions": {"level": "s0:c1,c2"}}}, None),  # as OpenShift adds
+    ({"containers": [SAFE | {"ports": [{"containerPort": 80, "hostPort": 80}]}]}, HOST_PORT),
 ]
 
 
-def most_demanding_workload_pod():
+def most_demanding_pods():
+    """The pods of each mode, with every released setting, and a workload as root with each kind of volume."""
     sources = {
         "secret": {"secretName": "a"},
         "configMap": {"name": "a"},
         "persistentVolumeClaim": {"claimName": "a"},
     }
     volumes = [{"mountPath": f"/{kind}", kind: source} for kind, source in sources.items()]
-    world = World(workloads=[{"name": "train", "image": "x", "runAsUser": 0, "volumes": volumes}])
-    request = replace(world.job.request(Node.from_json(world.node), Record()), workload="train")
-    return workload_pod(world.job, world.job.validation.spec.workloads[0], "elsewhere", request)
+    spec = json.loads((Path(__file__).parents[1] / "operator/plan/every-setting.json").read_text())
+    spec["workloads"].append({"name": "train", "image": "x", "runAsUser": 0, "volumes": volumes})
+    for mode in ("Runtime", "Request"):
+        world = World(
+            **spec | {"gpuAccess": spec["gpuAccess"] | {"mode": mode, "runtimeClassName": "nvidia"}}
+        )
+        world.config = CONFIG.model_copy(update={"yielding_priority_class_name": "gpuvet-yielding"})
+        world.node["status"]["capacity"] = {spec["gpuAccess"]["resourceName"]: "2"}
+        request = world.job.request(Node.from_json(world.node), Record())
+        yield validator_pod(world.job, "elsewhere", request, driver_only=False)
+        for workload in world.job.validation.spec.workloads:
+            yield workload_pod(world.job, workload, "elsewhere", replace(request, workload=workload.name))
 
 
 @pytest.fixture
@@ -195,7 +217,7 @@ def test_the_operator_does_all_its_work_under_the_policy_and_nothing_else(fleet,
     pod["spec"].pop("serviceAccount")
     tried = [(c, operator.refusal("POST", PODS, pod | {"spec": pod["spec"] | c})) for c, _ in POD_CHANGES]
     assert tried == POD_CHANGES
-    assert operator.refusal("POST", PODS, most_demanding_workload_pod()) is None
+    assert {operator.refusal("POST", PODS, pod) for pod in most_demanding_pods()} == {None}
     assert operator.refusal("POST", PODS, pod | {"metadata": {"name": "tried"}}) == ONLY_VALIDATORS
     assert hook.refusal("DELETE", f"{PODS}/theirs") == ONLY_VALIDATORS
 
@@ -208,3 +230,15 @@ def test_the_operator_does_all_its_work_under_the_policy_and_nothing_else(fleet,
     eventually("every trace to go", lambda: not traces(fleet, kube))
     assert taints(fleet.nodes["a"]) == ["theirs"]
     assert [write for write in fleet.writes(running) if write.code == 403] == []
+
+    # With no setting at all, its leave to lift a taint is none to add one.
+    fleet.install({}, "--no-hooks=false")
+    eventually(
+        "the narrower policy",
+        lambda: (
+            operator.refusal("PATCH", NODE, with_taints(THEIRS, taint(FAILED)))
+            == "gpuvet may add no taint, since gating is off"
+        ),
+    )
+    privileged = pod | {"spec": pod["spec"] | secured("containers", privileged=True)}
+    assert operator.refusal("POST", PODS, privileged) == PRIVILEGE

@@ -119,7 +119,7 @@ def test_with_gating_off_the_uninstall_hook_succeeds_and_names_the_taint_that_it
 ):
     node = fleet.add_node("a", taints=[taint(FAILED)])
     kube.kubectl("label", "node", "a", "gpuvet.dev/validated=false")
-    fleet.install({}, "--no-hooks=false")
+    fleet.install({"gating": {"liftTaints": False}}, "--no-hooks=false")
     [job] = json.loads(kube.kubectl("get", "jobs", "-n", NAMESPACE, "-ojson").stdout)["items"]
     pod = job["spec"]["template"]["spec"]
     account = yaml.safe_load(Path(fleet.kubeconfig).read_text())

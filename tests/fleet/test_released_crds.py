@@ -11,7 +11,7 @@ from kube import eventually
 
 from gpuvet_lab.api import ApiError
 
-RELEASED = Path(__file__).parents[1] / "chart/released/gpuvalidations.yaml"
+RELEASED = Path(__file__).parents[1] / "chart/released/crds/gpuvalidations.yaml"
 OLD_GROUP = "released.gpuvet.test"
 WORKLOAD = {"name": "a", "image": "b"}
 # Values for each field in turn: of every type, and at either side of most limits.

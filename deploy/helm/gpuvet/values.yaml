@@ -49,16 +49,25 @@ gating:
   # Lets it lift gpuvet's two taints. With both off, it may not patch node specs at all.
   liftTaints: true
 
+# Before an upgrade, a Job brings the CRDs up to date. Under Helm 4 it also applies the default GpuValidation, so
+# that --wait does not wait for every node to pass. Turn it off if you use --no-hooks or manage the CRDs yourself.
+upgradeHook:
+  enabled: true
+
 # After `helm uninstall`, a Job removes gpuvet's labels, conditions, taints and reports.
 cleanup:
   enabled: true
 
-# A ValidatingAdmissionPolicy that confines the operator to gpuvet's own labels, conditions and taints.
+# A ValidatingAdmissionPolicy that confines the operator to gpuvet's own labels, conditions and taints, and to
+# pods with no privilege.
 admissionPolicy:
-  enabled: false
+  # auto: wherever the cluster has the API, which came in Kubernetes 1.30. true refuses an older cluster.
+  enabled: auto
 
 networkPolicy:
-  enabled: false
+  enabled: true
+  # The ports of `kubectl get endpointslice kubernetes -n default`, such as [6443]. Empty means any TCP port.
+  apiServerPorts: []
   # Who may scrape the metrics, as NetworkPolicy peers. Empty means anyone.
   metricsFrom: []
 

@@ -19,6 +19,7 @@ from gpuvet_lab.cache import step
 from gpuvet_lab.cluster import CHART
 from gpuvet_lab.dra import SLICES
 from gpuvet_lab.fleet.audit import WRITES, Audit, Request
+from gpuvet_lab.fleet.jobs import HookJobs
 from gpuvet_lab.fleet.kubelets import Kubelets
 from gpuvet_lab.fleet.logs import serve_logs
 from gpuvet_lab.fleet.node import ProfileLike, SimulatedNode
@@ -74,6 +75,7 @@ class Fleet:
         self._kubelets = stack.enter_context(closing(Kubelets(self.api)))
         stack.callback(stack.enter_context(serve_logs(self._lab, self._kubelets.log)).shutdown)
         stack.callback(self._stop_operators)
+        self.hooks = stack.enter_context(closing(HookJobs(self.api, self._start_job)))
         for namespace in ("default", NAMESPACE):
             path = f"/api/v1/namespaces/{namespace}/serviceaccounts/default"
             self.wait_for(path, partial(self.api.answers, path))
@@ -165,6 +167,9 @@ class Fleet:
         if wait:
             operator.wait_until_ready()
         return operator
+
+    def _start_job(self, job: Json) -> Operator:
+        return Operator(self._lab, self.api, job, next(self._numbers), args=(), env={}, direct=True)
 
     def requests(self, operator: Operator | None = None) -> list[Request]:
         """What the API server has answered since the last reset, to this operator or to all."""

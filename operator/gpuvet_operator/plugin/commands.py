@@ -1,5 +1,6 @@
 """The subcommands' options and help. Each imports its work only when it runs, so that --help is quick."""
 
+import json
 import re
 import sys
 from typing import Any, NoReturn
@@ -26,16 +27,19 @@ def _allowance(text: str) -> str:
 @click.command(short_help="Show the fleet, grouped by cause.")
 @selector_option
 @click.option("--watch", "-w", is_flag=True, help="Print it again at each change, until interrupted.")
+@click.option("--no-workloads", is_flag=True, help="Show the workloads, but exit by the nodes alone.")
 @output_option
 @cluster_options
-def status(selector: str | None, watch: bool, output: str) -> NoReturn:
+def status(selector: str | None, watch: bool, no_workloads: bool, output: str) -> NoReturn:
     """Show the GPU nodes grouped by cause, and each workload against groups of like nodes.
 
-    Exits 0 if every node has passed, 1 if one has failed, and otherwise 3.
+    Exits 0 if every node and every workload has passed, 1 if one has failed, and otherwise 3.
     """
     from gpuvet_operator.plugin.status import show_status
 
-    sys.exit(in_cluster(lambda api: show_status(api, selector, output, watch=watch)))
+    sys.exit(
+        in_cluster(lambda api: show_status(api, selector, output, watch=watch, workloads=not no_workloads))
+    )
 
 
 @click.command(short_help="Explain one node's verdict, with the evidence and the fix.")
@@ -77,9 +81,10 @@ def why(node: str, output: str) -> NoReturn:
     "workloads",
     multiple=True,
     metavar="NAME",
-    help="A node passes only once this entry of spec.workloads has too. May be repeated.",
+    help="Count only this entry of spec.workloads, and not all of them. May be repeated.",
 )
-@click.option("--all-workloads", is_flag=True, help="The same, for every workload that selects the node.")
+@click.option("--all-workloads", is_flag=True, help="Count every workload, and refuse if there is none.")
+@click.option("--no-workloads", is_flag=True, help="Count no workload.")
 @click.option("--timeout", type=parse_time_limit, metavar="DURATION", help="How long to wait (default: 30m).")
 @output_option
 @cluster_options
@@ -88,8 +93,9 @@ def revalidate(
 ) -> NoReturn:
     """Ask for a new run on the named nodes, on those that match -l, or on --all.
 
-    With --wait, only results of this request count. It exits 0 if the nodes passed, 1 if too many failed,
-    and 3 if too many have no verdict. Without it, it exits 0 once the operator has taken up the request.
+    With --wait, only results of this request count, and a node passes once its workloads have too. It exits
+    0 if the nodes passed, 1 if too many failed, and 3 if too many have no verdict. Without it, it exits 0
+    once the operator has taken up the request.
     """
     policy = {name: value for name, value in given.items() if value}
     if sum(map(bool, (nodes, selector, everything))) != 1:
@@ -97,6 +103,8 @@ def revalidate(
     if policy and not wait:
         flag = next(param.opts[0] for param in revalidate.params if param.name in policy)
         raise click.UsageError(f"{flag} needs --wait.")
+    if "no_workloads" in policy and policy.keys() & {"workloads", "all_workloads"}:
+        raise click.UsageError("--no-workloads goes with neither --workload nor --all-workloads.")
     from gpuvet_operator.plugin.revalidate import request_runs
     from gpuvet_operator.plugin.rollout import RolloutPolicy
 
@@ -112,20 +120,49 @@ def revalidate(
 @click.option("--namespace", "-n", help="Remove pods and the Lease only here. The default is everywhere.")
 @click.option("--after-uninstall-of", "deployment", hidden=True)
 @click.option("--gating/--no-gating", default=True, hidden=True)
+@click.option("--validation-of", "release", hidden=True)
 @output_option
 @cluster_options
 def cleanup(
-    dry_run: bool, namespace: str | None, deployment: str | None, gating: bool, output: str
+    dry_run: bool,
+    namespace: str | None,
+    deployment: str | None,
+    gating: bool,
+    release: str | None,
+    output: str,
 ) -> NoReturn:
     """Remove gpuvet's labels, conditions and taints from every node, and its pods, reports and Lease.
 
     Stop the operator first. GpuValidations and CRDs stay. Exits 0 if all is gone, and 2 if not.
     """
+    from gpuvet_operator.plugin.chart_hook import Release, delete_validation
     from gpuvet_operator.plugin.cleanup import after_uninstall, clean_up
 
     if deployment and not dry_run:
+        if release and namespace:
+            in_cluster(lambda api: delete_validation(api, Release(release, namespace)))
         sys.exit(in_cluster(lambda api: after_uninstall(api, namespace, deployment, output, lift=gating)))
     sys.exit(in_cluster(lambda api: clean_up(api, namespace, output, dry_run=dry_run)))
 
 
-COMMANDS = [status, why, revalidate, fit, cleanup]
+@click.command(hidden=True)
+@click.option("--release", required=True)
+@click.option("--namespace", required=True)
+@click.option("--crd", "crds", type=json.loads, multiple=True)
+@click.option("--validation", type=json.loads)
+@click.option("--no-validation", is_flag=True)
+@cluster_options
+def apply_chart(
+    release: str, namespace: str, crds: tuple[Any, ...], validation: Any, no_validation: bool
+) -> None:
+    """For the chart's upgrade hook: apply these CRDs, and then apply or delete the default GpuValidation."""
+    from gpuvet_operator.plugin.chart_hook import Release, apply_crds, apply_validation, delete_validation
+
+    in_cluster(lambda api: apply_crds(api, crds))
+    if validation:
+        in_cluster(lambda api: apply_validation(api, Release(release, namespace), validation))
+    elif no_validation:
+        in_cluster(lambda api: delete_validation(api, Release(release, namespace)))
+
+
+COMMANDS = [status, why, revalidate, fit, cleanup, apply_chart]

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import NamedTuple
 
 from gpuvet.model.reasons import Reason, Verdict
@@ -78,6 +79,7 @@ class Overview:
     validations: list[Summary]
     groups: list[Group]
     like_nodes: list[LikeNodes]
+    unmet_workloads: dict[str, dict[str, int]]  # those that count against the verdict: nodes by state
 
 
 class _Cause(NamedTuple):
@@ -88,9 +90,11 @@ class _Cause(NamedTuple):
     workload: str | None = None
 
 
-def overview(view: View, selector: str | None) -> Overview:
+def overview(view: View, selector: str | None, *, workloads: bool = True) -> Overview:
+    """With `workloads` false, they are shown and do not count towards the verdict."""
     groups: dict[object, Group] = {}
     kinds: dict[object, LikeNodes] = {}
+    unmet: dict[str, dict[str, int]] = defaultdict(Counter)
 
     def note(name: str, cause: _Cause) -> None:
         key = (cause.state, cause.reason, cause.workload, None if cause.fix else cause.message)
@@ -105,6 +109,8 @@ def overview(view: View, selector: str | None) -> Overview:
         kind.states[member.state] += 1
         for workload, (state, result) in workloads_of(member, job).items():
             kind.workloads[workload][state] += 1
+            if workloads and member.state == "passed" and state != "passed":
+                unmet[workload][state] += 1
             if result and result.findings and state in ("failed", "unknown"):
                 note(name, _from_finding(state, result.findings[0])._replace(workload=workload))
     for name in view.unselected:
@@ -112,13 +118,14 @@ def overview(view: View, selector: str | None) -> Overview:
     summaries = [_summary(fleet) for fleet in view.fleets]
     counts = {key: sum(s.nodes[key] for s in summaries) for key in ("total", *STATES, "mislabelled", "busy")}
     return Overview(
-        overall((member.state for member, _ in view.members.values()), view),
+        overall(chain((member.state for member, _ in view.members.values()), *unmet.values()), view),
         view.operator_running,
         (*view.warnings, *why_empty(view, selector)),
         counts,
         summaries,
         sorted(groups.values(), key=lambda g: (g.workload or "", _KINDS.index(g.state), -len(g.nodes))),
         sorted(kinds.values(), key=lambda k: (k.gpus is None, k.gpus, order(k.driver_version))),
+        dict(unmet),
     )
 
 

@@ -17,9 +17,11 @@ class RolloutPolicy:
     timeout: float = 1800
     workloads: tuple[str, ...] = ()
     all_workloads: bool = False
+    no_workloads: bool = False
 
     def gates_on(self, workload: str) -> bool:
-        return self.all_workloads or workload in self.workloads
+        every = self.all_workloads or not (self.workloads or self.no_workloads)
+        return every or workload in self.workloads
 
     def allowance(self, nodes: int) -> int:
         most = self.max_failed or "0"

@@ -21,10 +21,10 @@ _TITLES = {"mislabelled": "Wrong labels", "unselected": "Not validated", "warnin
 _RECOUNT_SECONDS = 60  # time alone can make a run overdue
 
 
-async def show_status(api: Client, selector: str | None, output: str, *, watch: bool) -> int:
+async def show_status(api: Client, selector: str | None, output: str, *, watch: bool, workloads: bool) -> int:
     cache = await ClusterCache(api, selector=selector).load()
     view = cache.view()
-    shown = overview(view, selector)
+    shown = overview(view, selector, workloads=workloads)
     if not watch:
         emit(shown, output, print_overview)
         return EXIT_CODES[shown.verdict]
@@ -35,7 +35,7 @@ async def show_status(api: Client, selector: str | None, output: str, *, watch: 
             await pause()
             if cache.has_changed or cache.warnings() != view.warnings or time.monotonic() >= due:
                 view, due = cache.view(), time.monotonic() + _RECOUNT_SECONDS
-                if (latest := overview(view, selector)) != shown:
+                if (latest := overview(view, selector, workloads=workloads)) != shown:
                     emit(shown := latest, output, _print_frame, stream=True)
     return EXIT_CODES[shown.verdict]
 
@@ -60,7 +60,10 @@ def print_overview(fleet: Overview) -> None:
         (group.nodes[0] for group in fleet.groups if group.state in ("failed", "unknown")), None
     )
     hint = first_not_passed and f"For a node's evidence: kubectl gpuvet why {first_not_passed}"
-    print_block(fleet.verdict.lower(), f"{fleet.verdict}: {tally(fleet.nodes)}", hint)
+    counted_too = "".join(
+        f"; workload {name}: {_cell(states)}" for name, states in fleet.unmet_workloads.items()
+    )
+    print_block(fleet.verdict.lower(), f"{fleet.verdict}: {tally(fleet.nodes)}{counted_too}", hint)
 
 
 def _table(fleet: Overview) -> Iterator[list[str]]:

@@ -214,7 +214,8 @@ def serving(request, report):
 
 def test_only_the_chosen_workloads_count_and_only_by_their_new_results(serving):
     def states():
-        return serving.state(), serving.state(workloads=("serve",)), serving.state(all_workloads=True)
+        assert serving.state() == serving.state(all_workloads=True)
+        return serving.state(no_workloads=True), serving.state(workloads=("serve",)), serving.state()
 
     assert states() == ("passed", "pending serve", "pending serve")
     tried(serving.world, PASSED)

@@ -47,6 +47,7 @@ def pair(server, report):
         ("a --workload serve", "--workload needs --wait"),
         ("a --wait --workload serve", "have no workload 'serve'. They have: none"),
         ("a --wait --all-workloads", "no workload selects"),
+        ("a --wait --no-workloads --workload serve", "goes with neither"),
         ("a typo", "no node named 'typo'"),
         ("a cpu", "cpu is not validated"),
         ("-l pool=none --wait", "no node matches pool=none"),
@@ -80,7 +81,7 @@ def test_a_failed_workload_fails_the_gate_and_is_named(server, report, run):
     world = server.cluster.add("a", report("healthy"))
     tried(world, PASSED)
     server.after_patch = lambda: tried(world.run(report("healthy")), ending_in(Reason.DRIVER_TOO_OLD))
-    done = run("revalidate", "--all", "--wait", "--all-workloads")
+    done = run("revalidate", "--all", "--wait")
     assert (done.exit_code, "Workload serve failed, DriverTooOld: 1 node\n  a\n" in done.stdout) == (1, True)
 
 

@@ -76,6 +76,17 @@ def test_status_groups_the_fleet_by_cause_and_sets_workloads_against_like_nodes(
         assert line in text
 
 
+def test_status_counts_a_listed_workload_unless_told_not_to(server, report, run):
+    server.cluster = Cluster(workloads=[{"name": "vllm", "image": "vllm:1"}])
+    world = server.cluster.add("a", report("healthy"))
+    assert [run("status", *args).exit_code for args in ([], ["--no-workloads"])] == [3, 0]
+    tried(world, Report(Verdict.FAILED, (finding(Check.RUN, Reason.DRIVER_TOO_OLD, "It needs CUDA 14."),)))
+    assert [run("status", *args).exit_code for args in ([], ["--no-workloads"])] == [1, 0]
+    assert "Failed: 1 of 1 node passed; workload vllm: 1 failed" in run("status").stdout
+    tried(world.request().run(report("healthy")), Report(Verdict.PASSED))
+    assert run("status").exit_code == 0
+
+
 def test_status_passes_only_some_nodes_that_an_operator_keeps_current(server, report, run):
     assert (run("status").exit_code, "selects any node" in run("status").stdout) == (3, True)
     server.cluster.add("a", report("healthy"), {"pool": "a"})

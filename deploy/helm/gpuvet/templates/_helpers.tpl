@@ -14,20 +14,6 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- end -}}
 
-{{- define "gpuvet.cleanupName" -}}
-{{ include "gpuvet.name" . }}-cleanup
-{{- end -}}
-
-{{- define "gpuvet.cleanupSelector" -}}
-{{ merge (dict "app.kubernetes.io/component" "cleanup") (include "gpuvet.selector" . | fromYaml) | toYaml }}
-{{- end -}}
-
-{{/* The annotations of each object that exists only while the uninstall hook runs. */}}
-{{- define "gpuvet.cleanupHook" -}}
-helm.sh/hook: post-delete
-helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
-{{- end -}}
-
 {{- define "gpuvet.image" -}}
 {{- $repository := required "image.repository is not set. No gpuvet image is published: build one with `docker build -f deploy/Dockerfile -t REGISTRY/gpuvet:TAG .`, push it, and install with --set image.repository=REGISTRY/gpuvet --set image.tag=TAG" .Values.image.repository -}}
 {{- if .Values.image.digest -}}
@@ -68,7 +54,7 @@ Takes schema, value and path.
 {{- end -}}
 {{- end -}}
 
-{{/* What the operator's pod and the uninstall hook's have in common. */}}
+{{/* What the operator's pod and the hooks' have in common. */}}
 {{- define "gpuvet.podSettings" -}}
 enableServiceLinks: false
 {{- with .Values.imagePullSecrets }}

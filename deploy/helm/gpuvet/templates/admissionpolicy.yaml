@@ -48,11 +48,17 @@ validations:
       variables.oldTaints.filter(t, !(t.key in variables.ownTaints))
     message: gpuvet may change only its own taints
     reason: Forbidden
+  {{- if include "gpuvet.mayTaint" .root }}
   - expression: >-
       variables.newTaints.all(t, !(t.key in variables.ownTaints) || t in variables.oldTaints ||
         t == {'key': 'gpuvet.dev/failed', 'effect': 'NoSchedule'})
     message: gpuvet may add no taint but gpuvet.dev/failed:NoSchedule
     reason: Forbidden
+  {{- else }}
+  - expression: variables.newTaints.all(t, t in variables.oldTaints)
+    message: gpuvet may add no taint, since gating is off
+    reason: Forbidden
+  {{- end }}
 {{- end }}
 
 {{- define "gpuvet.policy.pods" }}
@@ -64,6 +70,7 @@ variables:
   - {name: deleting, expression: "request.operation == 'DELETE'"}
   - {name: pod, expression: "variables.deleting ? dyn(oldObject) : dyn(object)"}
   - {name: spec, expression: variables.pod.spec}
+  - {name: containers, expression: "variables.spec.containers + variables.spec.?initContainers.orValue([])"}
 validations:
   - expression: >-
       variables.pod.metadata.?labels[?'app.kubernetes.io/name'].orValue('') == 'gpuvet' &&
@@ -87,10 +94,20 @@ validations:
     reason: Forbidden
   # The API server refuses a privileged container that forbids escalation.
   - expression: >-
-      variables.deleting || (variables.spec.containers + variables.spec.?initContainers.orValue([])).all(c,
+      variables.deleting || variables.containers.all(c,
         !c.?securityContext.?allowPrivilegeEscalation.orValue(true) &&
         !c.?securityContext.?capabilities.?add.hasValue())
     message: gpuvet's containers may gain no privilege and add no capability
+    reason: Forbidden
+  - expression: >-
+      variables.deleting || variables.containers.all(c, c.?ports.orValue([]).all(p, p.?hostPort.orValue(0) == 0))
+    message: gpuvet's containers may take no port of the host
+    reason: Forbidden
+  - expression: >-
+      variables.deleting || (variables.containers + [variables.spec]).all(part,
+        part.?securityContext.?seccompProfile.?type.orValue('') != 'Unconfined' &&
+        part.?securityContext.?seLinuxOptions.?type.orValue('') in ['', 'container_t'])
+    message: gpuvet's pods may not switch off seccomp or choose an SELinux type
     reason: Forbidden
 {{- end }}
 
@@ -125,14 +142,24 @@ spec:
   validationActions: [Deny]
 {{- end }}
 
-{{- if .Values.admissionPolicy.enabled }}
-{{- if semverCompare "<1.30.0-0" .Capabilities.KubeVersion.Version }}
-{{- fail (printf "admissionPolicy.enabled needs Kubernetes 1.30 or newer, and this is %s" .Capabilities.KubeVersion.Version) }}
-{{- end }}
+{{- /* With no cluster, Helm lists API versions but no kinds, and only the version of Kubernetes can tell. */}}
+{{- define "gpuvet.confined" -}}
+{{- $apis := .Capabilities.APIVersions -}}
+{{- $recent := semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version -}}
+{{- $served := or ($apis.Has "admissionregistration.k8s.io/v1/ValidatingAdmissionPolicy") (not ($apis.Has "apps/v1/Deployment")) -}}
+{{- $wanted := .Values.admissionPolicy.enabled | toString -}}
+{{- if and (eq $wanted "true") (not $recent) -}}
+{{- fail (printf "admissionPolicy.enabled needs Kubernetes 1.30 or newer, and this is %s" .Capabilities.KubeVersion.Version) -}}
+{{- end -}}
+{{- if or (eq $wanted "true") (and (ne $wanted "false") $recent $served) }}true{{ end -}}
+{{- end -}}
+
+{{- if include "gpuvet.confined" . }}
 {{- $parties := list (dict "account" (include "gpuvet.name" .)) }}
 {{- if .Values.cleanup.enabled }}
 {{- /* The release's own policies have gone by the time that the hook runs, so it brings its own. */}}
-{{- $parties = append $parties (dict "account" (include "gpuvet.cleanupName" .) "annotations" (include "gpuvet.cleanupHook" . | fromYaml)) }}
+{{- $hook := dict "root" . "component" "cleanup" "events" "post-delete" }}
+{{- $parties = append $parties (dict "account" (include "gpuvet.hook.name" $hook) "annotations" (include "gpuvet.hook.annotations" $hook | fromYaml)) }}
 {{- end }}
 {{- range $party := $parties }}
 {{- range list "nodes" "pods" }}

@@ -1,9 +1,15 @@
-{{- /* The API server's address is not known here, so only ports are named. */}}
+{{- /*
+A policy sees the API server's own address and port, behind its Service. Neither is known to `helm template`, and both
+can change after an install, so every TCP port is open unless the values name them.
+*/}}
 {{- define "gpuvet.toApiServer" -}}
 egress:
   - ports:
-      - {protocol: TCP, port: 443}
-      - {protocol: TCP, port: 6443}
+      {{- range .Values.networkPolicy.apiServerPorts }}
+      - {protocol: TCP, port: {{ . }}}
+      {{- else }}
+      - {protocol: TCP}
+      {{- end }}
       # Some clusters give pods the API server's name, not its address.
       - {protocol: UDP, port: 53}
       - {protocol: TCP, port: 53}
@@ -47,15 +53,4 @@ spec:
     matchLabels: {{ toJson $validator }}
     matchExpressions: [{key: gpuvet.dev/workload, operator: Exists}]
   policyTypes: [Ingress]
-{{- if .Values.cleanup.enabled }}
----
-# In a namespace that denies all traffic by default, the uninstall would otherwise hang.
-{{ include "gpuvet.networkPolicy" (dict "root" . "suffix" "cleanup") }}
-  annotations: {{- include "gpuvet.cleanupHook" . | nindent 4 }}
-spec:
-  podSelector:
-    matchLabels: {{- include "gpuvet.cleanupSelector" . | nindent 6 }}
-  policyTypes: [Ingress, Egress]
-  {{- include "gpuvet.toApiServer" . | nindent 2 }}
-{{- end }}
 {{- end }}

@@ -1,0 +1,115 @@
+{{- define "gpuvet.name" -}}
+{{- ternary .Release.Name (printf "%s-gpuvet" .Release.Name) (contains "gpuvet" .Release.Name) | trunc 54 | trimSuffix "-" -}}
+{{- end -}}
+
+{{- define "gpuvet.selector" -}}
+app.kubernetes.io/name: gpuvet
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+app.kubernetes.io/component: operator
+{{- end -}}
+
+{{- define "gpuvet.labels" -}}
+{{ include "gpuvet.selector" . }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+app.kubernetes.io/managed-by: {{ .Release.Service }}
+{{- end -}}
+
+{{- define "gpuvet.cleanupName" -}}
+{{ include "gpuvet.name" . }}-cleanup
+{{- end -}}
+
+{{- define "gpuvet.cleanupSelector" -}}
+{{ merge (dict "app.kubernetes.io/component" "cleanup") (include "gpuvet.selector" . | fromYaml) | toYaml }}
+{{- end -}}
+
+{{/* The annotations of each object that exists only while the uninstall hook runs. */}}
+{{- define "gpuvet.cleanupHook" -}}
+helm.sh/hook: post-delete
+helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
+{{- end -}}
+
+{{- define "gpuvet.image" -}}
+{{- $repository := required "image.repository is not set. No gpuvet image is published: build one with `docker build -f deploy/Dockerfile -t REGISTRY/gpuvet:TAG .`, push it, and install with --set image.repository=REGISTRY/gpuvet --set image.tag=TAG" .Values.image.repository -}}
+{{- if .Values.image.digest -}}
+{{ $repository }}@{{ .Values.image.digest }}
+{{- else -}}
+{{ $repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
+{{- end -}}
+{{- end -}}
+
+{{- define "gpuvet.gating" -}}
+{{- $taint := dig "spec" "taint" dict .Values.defaultValidation -}}
+{{- $asked := and .Values.defaultValidation.enabled $taint.enabled (not $taint.dryRun) -}}
+{{- if or .Values.gating.enabled $asked }}true{{ end -}}
+{{- end -}}
+
+{{/* What the operator's pod and the uninstall hook's have in common. */}}
+{{- define "gpuvet.podSettings" -}}
+enableServiceLinks: false
+{{- with .Values.imagePullSecrets }}
+imagePullSecrets: {{ toJson . }}
+{{- end }}
+{{- range $key, $value := pick .Values.operator "priorityClassName" "nodeSelector" "affinity" }}
+{{- if $value }}
+{{ $key }}: {{ toJson $value }}
+{{- end }}
+{{- end }}
+tolerations:
+  # Our own taints must not keep out the one pod that can lift them.
+  - {key: gpuvet.dev/failed, operator: Exists}
+  - {key: gpuvet.dev/unvalidated, operator: Exists}
+  {{- range .Values.operator.tolerations }}
+  - {{ toJson . }}
+  {{- end }}
+securityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  seccompProfile: {type: RuntimeDefault}
+{{- end -}}
+
+{{- define "gpuvet.containerSettings" -}}
+image: {{ include "gpuvet.image" . | quote }}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+resources: {{ toJson .Values.operator.resources }}
+terminationMessagePolicy: FallbackToLogsOnError
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+{{- end -}}
+
+{{/*
+A Role or ClusterRole and its binding. Takes root, name, namespace (or "") and rules, and optionally
+account (the operator's by default) and annotations.
+*/}}
+{{- define "gpuvet.grant" -}}
+{{- $kind := ternary "Role" "ClusterRole" (ne .namespace "") -}}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}
+metadata:
+  name: {{ .name }}
+  {{- with .namespace }}
+  namespace: {{ . | quote }}
+  {{- end }}
+  labels: {{- include "gpuvet.labels" .root | nindent 4 }}
+  {{- with .annotations }}
+  annotations: {{ toJson . }}
+  {{- end }}
+rules: {{- include .rules .root | trim | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+metadata:
+  name: {{ .name }}
+  {{- with .namespace }}
+  namespace: {{ . | quote }}
+  {{- end }}
+  labels: {{- include "gpuvet.labels" .root | nindent 4 }}
+  {{- with .annotations }}
+  annotations: {{ toJson . }}
+  {{- end }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ .name }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ .account | default (include "gpuvet.name" .root) }}, namespace: {{ .root.Release.Namespace | quote }}}
+{{- end -}}

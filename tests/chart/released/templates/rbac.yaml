@@ -1,0 +1,41 @@
+{{- define "gpuvet.rules.cluster" }}
+- {apiGroups: [""], resources: [nodes], verbs: [get, list, watch]}
+# Sets labels as well as conditions, and cannot change a node's spec.
+- {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
+{{- if include "gpuvet.gating" . }}
+# For taints.
+- {apiGroups: [""], resources: [nodes], verbs: [patch]}
+{{- end }}
+- {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list, watch]}
+- {apiGroups: [gpuvet.dev], resources: [gpuvalidations], verbs: [list, watch]}
+- {apiGroups: [gpuvet.dev], resources: [gpuvalidations/status], verbs: [patch]}
+- {apiGroups: [gpuvet.dev], resources: [gpunodereports], verbs: [get, list, watch, create, patch, delete]}
+{{- end }}
+
+{{- define "gpuvet.rules.own" }}
+- {apiGroups: [""], resources: [pods], verbs: [get, list, watch, create, delete]}
+- {apiGroups: [""], resources: [pods/log], verbs: [get]}
+# Only an event says why a pod's sandbox failed.
+- {apiGroups: [""], resources: [events], verbs: [list, watch]}
+- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+- {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [gpuvet-operator], verbs: [get, update]}
+{{- end }}
+
+{{- define "gpuvet.rules.events" }}
+# Kubernetes keeps events about nodes in the default namespace.
+- {apiGroups: [""], resources: [events], verbs: [create]}
+{{- end }}
+
+{{- $name := include "gpuvet.name" . -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ $name }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "gpuvet.labels" . | nindent 4 }}
+---
+{{ include "gpuvet.grant" (dict "root" . "name" $name "namespace" "" "rules" "gpuvet.rules.cluster") }}
+---
+{{ include "gpuvet.grant" (dict "root" . "name" $name "namespace" .Release.Namespace "rules" "gpuvet.rules.own") }}
+---
+{{ include "gpuvet.grant" (dict "root" . "name" (printf "%s-events" $name) "namespace" "default" "rules" "gpuvet.rules.events") }}
