@@ -36,8 +36,6 @@ tests:
       - {series: 'gpuvet_node_tainted{instance="b",node="n8",taint="gpuvet.dev/unvalidated"}', values: 1x360}
       - {series: 'gpuvet_validation_nodes_over_budget{instance="a",validation="default",dry_run="false"}', values: 1x360}
       - {series: 'gpuvet_validation_nodes_over_budget{instance="b",validation="default",dry_run="false"}', values: 1x360}
-      - {series: 'gpuvet_validation_reason_nodes{instance="a",validation="default",verdict="Failed",reason="StubLibcuda"}', values: 30x360}
-      - {series: 'gpuvet_validation_reason_nodes{instance="b",validation="default",verdict="Failed",reason="StubLibcuda"}', values: 30x360}
       - {series: 'gpuvet_node_driver_skew{instance="a",node="n8",validation="default",pool="train",model="Tesla T4",driver_version="550.54.15",usual_version="580.95.05"}', values: 1x360}
       - {series: 'gpuvet_node_driver_skew{instance="b",node="n8",validation="default",pool="train",model="Tesla T4",driver_version="550.54.15",usual_version="580.95.05"}', values: 1x360}
       - {series: 'gpuvet_node_driver_skew{instance="a",node="n9",validation="default",pool="train",model="Tesla T4",driver_version="550.54.15",usual_version="580.95.05"}', values: 1x360}

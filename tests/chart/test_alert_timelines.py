@@ -65,6 +65,12 @@ class Timeline:
     def fires(self, alert, start, end=10**6, **labels):
         self.firing.append(({"alertname": alert, **labels}, range(start, end)))
 
+    def says(self, alert, minute, summary, description, **labels):
+        runbook = f"docs/guides/runbooks.md#{alert.lower()}"
+        annotations = {"summary": summary, "description": description, "runbook": runbook}
+        expected = {"exp_labels": labels, "exp_annotations": annotations}
+        self.texts.append({"alertname": alert, "eval_time": f"{minute}m", "exp_alerts": [expected]})
+
     def check(self, folder, rules=RULES):
         def samples(t):
             active = (labels for labels, minutes in self.firing if t in minutes)
@@ -98,7 +104,7 @@ def test_a_fault_that_spreads_and_is_cured_is_always_told_and_never_twice(tmp_pa
             line.fires("GpuNodeValidationFailed", start + 5, 25, node=f"n{n}")
     line.fails("brief", 10, 14)  # makes five for a while, but is never confirmed
     line.fires("GpuFleetValidationFailed", 25, 40)
-    line.fails("other", 27, reason="GpuLost")
+    line.fails("other", 27, reason="NoGpuFound")
     line.fires("GpuNodeValidationFailed", 32, node="other")
     line.check(tmp_path)
 
@@ -108,17 +114,11 @@ def test_a_rollout_that_breaks_every_node_pages_once(tmp_path):
     for n in range(12):
         line.fails(f"n{n}", n, 15 + n)
     line.fires("GpuFleetValidationFailed", 5, 26)
-    annotations = {
-        "summary": "CUDA does not work on 8 nodes (StubLibcuda)",
-        "description": "For the nodes, run: kubectl gpuvet status. "
-        "For the first of them, run: kubectl gpuvet why n0",
-        "runbook": "docs/guides/runbooks.md#gpufleetvalidationfailed",
-    }
-    expected = {
-        "exp_labels": {"reason": "StubLibcuda", "severity": "critical"},
-        "exp_annotations": annotations,
-    }
-    line.texts = [{"alertname": "GpuFleetValidationFailed", "eval_time": "7m", "exp_alerts": [expected]}]
+    summary = "CUDA does not work on 8 nodes (StubLibcuda)"
+    description = (
+        "For the nodes, run: kubectl gpuvet status. For the first of them, run: kubectl gpuvet why n0"
+    )
+    line.says("GpuFleetValidationFailed", 7, summary, description, reason="StubLibcuda", severity="critical")
     line.check(tmp_path)
 
 
@@ -142,6 +142,87 @@ def test_every_fault_of_a_node_has_a_fleet_alert(tmp_path):
         "VerdictUnknown": 60,
     }.items():
         line.fires(f"GpuFleet{alert}", start)
+    line.check(tmp_path)
+
+
+def test_a_wrong_lost_or_quarantined_gpu_pages_at_once_and_once(tmp_path):
+    line = Timeline(10)
+    line.fails("flaky", 1, 2, reason="GpuLost")
+    line.fires("GpuWrongOrLost", 1, 2, node="flaky")
+    why = "run: kubectl gpuvet why"
+    summary, labels = "A GPU of flaky is lost (GpuLost)", {"reason": "GpuLost", "severity": "critical"}
+    line.says("GpuWrongOrLost", 1, summary, f"For the GPU and the fix, {why} flaky", node="flaky", **labels)
+    line.fails("every gpu", 3, 5, reason="WrongResult")
+    line.fires("GpuWrongOrLost", 3, 5, node="every gpu")
+    line.fails("held", 2, reason="WrongResult")
+    line.has("node_quarantined_gpu", 2, node="held", uuid="GPU-1", reason="WrongResult")
+    line.has("node_excused", 9, node="held", cause="Cordoned")
+    line.fires("GpuQuarantined", 2, 9, node="held")
+    line.fires("GpuNodeValidationFailed", 7, 9, node="held")
+    summary = "GPU-1 on held is quarantined (WrongResult)"
+    labels |= {"node": "held", "uuid": "GPU-1", "reason": "WrongResult"}
+    line.says("GpuQuarantined", 2, summary, f"For the evidence, {why} held", **labels)
+    for n in range(5):
+        line.fails(f"rack-{n}", 3, reason="GpuCountMismatch")
+        line.fails(f"old-{n}", 3, reason="EccUncorrectable")
+        line.has("node_quarantined_gpu", 3, node=f"old-{n}", uuid=n, reason="EccUncorrectable")
+    line.fires("GpuFleetWrongOrLost", 3)
+    line.fires("GpuFleetQuarantined", 3)
+    line.check(tmp_path)
+
+
+def test_a_workload_that_does_not_pass_alerts_unless_its_node_or_a_busy_gpu_explains_it(tmp_path):
+    line = Timeline(62)
+
+    def tried(node, workload, value, reason, verdict="Passed"):
+        line.has("node_verdict", node=node, verdict=verdict, reason="" if verdict == "Passed" else "GpuBusy")
+        line.has("workload_validated", node=node, workload=workload, value=value)
+        severity = "warning" if value == 1 else "error"
+        line.has("workload_finding", node=node, workload=workload, reason=reason, severity=severity)
+
+    tried("a", "train", 0, "DriverTooOld")
+    line.fires("GpuWorkloadFailed", 5, node="a", workload="train")
+    labels = {"node": "a", "workload": "train", "reason": "DriverTooOld", "severity": "warning"}
+    description = "For the cause and the fix, run: kubectl gpuvet why a"
+    line.says("GpuWorkloadFailed", 5, "Workload train fails on a (DriverTooOld)", description, **labels)
+    tried("b", "train", 0, "CompatLibcudaMismatch")
+    line.fires("GpuForwardCompatFailure", 0, node="b", workload="train")
+    tried("c", "train", -1, "ImagePullFailed")
+    line.fires("GpuWorkloadVerdictUnknown", 60, node="c", workload="train")
+    tried("d", "train", -1, "GpuBusy")
+    tried("e", "train", -1, "Stale", "Unknown")
+    tried("f", "train", 1, "PtxTooNew")
+    for n in range(5):
+        tried(n, "serve", 0, "NoKernelImage")
+    line.fires("GpuFleetWorkloadFailed", 5, workload="serve")
+    line.check(tmp_path)
+
+
+def test_our_own_trouble_alerts_about_the_operator_and_a_week_untested_about_the_node(tmp_path):
+    line = Timeline(32)
+    for n in range(6):
+        line.has("node_blocked", node=f"n{n}", cause="Quota")
+        line.has("node_missed_intervals", node=f"n{n}", validation="default", value=9)
+    line.has("node_blocked", node="down", cause="StuckPod")
+    line.has("node_excused", node="down", cause="NotReady")
+    line.fires("GpuOperatorCannotRun", 15)
+    summary = "gpuvet cannot run on 6 nodes (Quota), such as n0"
+    description = "For what stops its pods, run: kubectl gpuvet status"
+    line.says("GpuOperatorCannotRun", 15, summary, description, cause="Quota", severity="warning")
+    line.has("operator_undeletable_pods", 0, 20, value=3, on="a")
+    line.fires("GpuOperatorCannotDeletePods", 10, 20)
+    line.has("operator_quarantines_available", 0, 12, value=0, on="a")
+    line.fires("GpuOperatorCannotQuarantine", 10, 12)
+    line.has("operator_unreadable_objects", resource="gpunodereports")
+    line.fires("GpuOperatorUnreadableObjects", 10)
+    line.has("operator_standing_down", 2, active_namespace="gpuvet", on="c")
+    line.fires("GpuOperatorStandingDown", 7)
+    for node in ("busy", "down"):
+        line.has("node_untested_since_timestamp_seconds", 0, 25, node=node, value=20 * 60 - 7 * 86400)
+    line.fires("GpuNodeUntested", 20, 25, node="busy")
+    description = "For what keeps it from being tested, run: kubectl gpuvet why busy"
+    summary = "No kernel has run on busy for 7 days"
+    line.says("GpuNodeUntested", 20, summary, description, node="busy", severity="warning")
     line.check(tmp_path)
 
 
@@ -285,10 +366,17 @@ def test_a_node_that_stays_unknown_for_two_alternating_reasons_raises_an_alert(t
 def test_cordoning_the_failed_nodes_as_the_runbook_says_ends_the_budgets_alert(tmp_path):
     line = Timeline(16)
     line.exceeds_budget(["n1", "n2"])
-    line.fails("tainted", reason="GpuLost")
-    line.has("node_info", node="tainted", validation="default")
-    line.has("node_tainted", node="tainted", taint="gpuvet.dev/failed")
-    line.fires("GpuNodeValidationFailed", 5, node="tainted")
+    for node in ("tainted", "tainted too", "cordoned", "cordoned too"):  # none of them is the alert's cause
+        line.fails(node, reason="NoGpuFound")
+        line.has("node_info", node=node, validation="default")
+        if "tainted" in node:
+            line.has("node_tainted", node=node, taint="gpuvet.dev/failed")
+            line.fires("GpuNodeValidationFailed", 5, node=node)
+        else:
+            line.has("node_excused", node=node, cause="Cordoned")
+    summary = "1 failed nodes of default still take pods: the taint budget is spent (mostly Reasonn2)"
+    description = "For the nodes and their causes, run: kubectl gpuvet status"
+    line.says("GpuTaintBudgetSpent", 9, summary, description, validation="default", severity="critical")
     for node, cordoned in (("n1", 8), ("n2", 12)):
         line.has("node_excused", cordoned, node=node, cause="Cordoned")
         line.fires("GpuNodeValidationFailed", 5, cordoned, node=node)

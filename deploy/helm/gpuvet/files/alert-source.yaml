@@ -35,6 +35,52 @@
       A forward-compatibility libcuda breaks CUDA{{ with $labels.workload }} in workload {{ . }}{{ end }}
       on {{ $value }} nodes ({{ $labels.reason }})
 
+- alert: GpuQuarantined
+  fires: A quarantined GPU is in a node
+  severity: critical
+  for: 0s  # only a person clears it
+  record: gpuvet_quarantined
+  by: [node, uuid, reason]
+  fault: |-
+    gpuvet_node_quarantined_gpu
+    unless on (cluster, instance, node) gpuvet_node_excused{cause!~"Starting|Suspended"}
+  summary: "{{ $labels.uuid }} on {{ $labels.node }} is quarantined ({{ $labels.reason }})"
+  description: "For the evidence, run: kubectl gpuvet why {{ $labels.node }}"
+  fleet:
+    alert: GpuFleetQuarantined
+    severity: critical
+    thresholds: {nodes: 5}
+    by: [reason]
+    summary: "{{ $value }} nodes have a quarantined GPU ({{ $labels.reason }})"
+
+- alert: GpuWrongOrLost
+  fires: >-
+    A GPU has computed wrongly (`WrongResult`) or is lost (`GpuLost`, `GpuCountMismatch`), and is not quarantined
+    for that
+  severity: critical
+  for: 0s  # jobs on that GPU are failing or wrong already, even if the next run passes
+  record: gpuvet_wrong_or_lost
+  by: [node, reason]
+  fault: |-
+    (
+      gpuvet_node_verdict{reason=~"WrongResult|GpuLost|GpuCountMismatch", verdict="Failed"}
+      or gpuvet_node_finding{reason=~"WrongResult|GpuLost|GpuCountMismatch", severity="error"}
+    )
+    unless on (cluster, instance, node) gpuvet_node_excused{cause!~"Starting|Suspended"}
+    unless on (cluster, node, reason) node:gpuvet_quarantined:max
+  summary: >-
+    A GPU of {{ $labels.node }} {{ if eq $labels.reason "WrongResult" }}computes wrongly{{ else }}is lost{{ end }}
+    ({{ $labels.reason }})
+  description: "For the GPU and the fix, run: kubectl gpuvet why {{ $labels.node }}"
+  fleet:
+    alert: GpuFleetWrongOrLost
+    severity: critical
+    thresholds: {nodes: 5}
+    by: [reason]
+    summary: >-
+      GPUs {{ if eq $labels.reason "WrongResult" }}compute wrongly{{ else }}are lost{{ end }} on {{ $value }} nodes
+      ({{ $labels.reason }})
+
 - alert: GpuNodeValidationFailed
   fires: A node's verdict is `Failed`
   severity: warning
@@ -44,7 +90,11 @@
   fault: |-
     gpuvet_node_verdict{verdict="Failed"}
     unless on (cluster, instance, node) gpuvet_node_excused
-    unless on (cluster, reason) fleet:gpuvet_forward_compat:count{workload=""}
+    unless on (cluster, reason) (
+      fleet:gpuvet_forward_compat:count{workload=""}
+      or fleet:gpuvet_quarantined:count
+      or fleet:gpuvet_wrong_or_lost:count
+    )
   summary: CUDA does not work on {{ $labels.node }} ({{ $labels.reason }})
   description: "For the cause and the fix, run: kubectl gpuvet why {{ $labels.node }}"
   fleet:
@@ -53,6 +103,49 @@
     thresholds: {nodes: 5}
     by: [reason]
     summary: CUDA does not work on {{ $value }} nodes ({{ $labels.reason }})
+
+- alert: GpuWorkloadFailed
+  fires: A listed workload has failed on a node, for any reason that has no alert of its own
+  severity: warning
+  for: 5m
+  record: gpuvet_workload_failed
+  by: [node, workload, reason]
+  fault: |-
+    (
+      gpuvet_workload_finding{severity="error"}
+      unless on (cluster, instance, node, workload) gpuvet_workload_validated != 0
+      or on (cluster, instance, node, workload) gpuvet_workload_validated == 0
+    )
+    unless on (cluster, instance, node) gpuvet_node_excused
+    unless on (cluster, node, workload) node:gpuvet_forward_compat:max
+  summary: Workload {{ $labels.workload }} fails on {{ $labels.node }}{{ with $labels.reason }} ({{ . }}){{ end }}
+  description: "For the cause and the fix, run: kubectl gpuvet why {{ $labels.node }}"
+  fleet:
+    alert: GpuFleetWorkloadFailed
+    severity: critical
+    thresholds: {nodes: 5}
+    by: [workload, reason]
+    summary: Workload {{ $labels.workload }} fails on {{ $value }} nodes{{ with $labels.reason }} ({{ . }}){{ end }}
+
+- alert: GpuWorkloadVerdictUnknown
+  fires: A listed workload reaches no verdict on a node that has passed, as when its image cannot be pulled
+  severity: warning
+  for: 1h
+  record: gpuvet_workload_unknown
+  by: [node, workload]  # without the reason, a change of which would reset the `for` timer
+  fault: |-
+    gpuvet_workload_validated == -1
+    and on (cluster, instance, node) gpuvet_node_verdict{verdict="Passed"}
+    unless on (cluster, instance, node, workload) gpuvet_workload_finding{reason=~"GpuBusy|NotAllGpusTested"}
+    unless on (cluster, instance, node) gpuvet_node_excused
+  summary: gpuvet cannot tell whether workload {{ $labels.workload }} runs on {{ $labels.node }}
+  description: "For what stops it, run: kubectl gpuvet why {{ $labels.node }}"
+  fleet:
+    alert: GpuFleetWorkloadVerdictUnknown
+    severity: warning
+    thresholds: {nodes: 5}
+    by: [workload]
+    summary: gpuvet cannot tell whether workload {{ $labels.workload }} runs on {{ $value }} nodes
 
 - alert: GpuNodeNotAllocatable
   fires: Pods cannot get all of a node's GPUs (`GpuNotAllocatable`)
@@ -125,6 +218,7 @@
     gpuvet_node_missed_intervals >= ${intervals}
     unless on (cluster, instance, node) gpuvet_node_excused
     unless on (cluster, instance, node) gpuvet_node_verdict{reason=~"GpuBusy|NotAllGpusTested"}
+    unless on (cluster, instance, node) gpuvet_node_blocked
   summary: No run has ended on {{ $labels.node }} for {{ $value }} intervals of {{ $labels.validation }}
   description: "For its last run, run: kubectl gpuvet why {{ $labels.node }}"
   fleet:
@@ -133,6 +227,27 @@
     thresholds: {nodes: 5}
     by: [validation]
     summary: Runs are overdue on {{ $value }} nodes of {{ $labels.validation }}
+
+- alert: GpuNodeUntested
+  fires: No kernel has run for `days` on a node that has not failed, as when its GPUs are always busy
+  severity: warning
+  for: 0s
+  thresholds: {days: 7}
+  record: gpuvet_untested
+  by: [node]
+  fault: |-
+    floor((time() - gpuvet_node_untested_since_timestamp_seconds) / 86400)
+    and time() - gpuvet_node_untested_since_timestamp_seconds >= 86400 * ${days}
+    unless on (cluster, instance, node) gpuvet_node_verdict{verdict="Failed"}
+    unless on (cluster, instance, node) gpuvet_node_excused
+  summary: No kernel has run on {{ $labels.node }} for {{ $value }} days
+  description: "For what keeps it from being tested, run: kubectl gpuvet why {{ $labels.node }}"
+  fleet:
+    alert: GpuFleetUntested
+    severity: warning
+    thresholds: {nodes: 5}
+    by: []
+    summary: No kernel has run on {{ $value }} nodes for too long
 
 - alert: GpuStartupGateStuck
   fires: A node that is not busy keeps the taint `gpuvet.dev/unvalidated` past its start-up grace
@@ -149,7 +264,12 @@
     unless on (cluster, instance, node) gpuvet_node_verdict{reason="GpuBusy"}
     unless on (cluster, node) (
       gpuvet_node_verdict{verdict="Failed"}
-      and on (cluster, reason) (fleet:gpuvet_failed:count or fleet:gpuvet_forward_compat:count{workload=""})
+      and on (cluster, reason) (
+        fleet:gpuvet_failed:count
+        or fleet:gpuvet_forward_compat:count{workload=""}
+        or fleet:gpuvet_quarantined:count
+        or fleet:gpuvet_wrong_or_lost:count
+      )
     )
   summary: >-
     {{ $labels.node }} is stuck behind the start-up taint
@@ -171,7 +291,7 @@
   thresholds: {nodes: 1}
   record: gpuvet_over_budget
   by: [validation]
-  # Nodes are counted here, since the budget also counts those that take no pods anyway.
+  # The count and the cause are of the nodes that take pods. Those that filled the budget may have another.
   fault: |-
     count without (node, driver_version, cuda_version) (
       gpuvet_node_info
@@ -182,7 +302,11 @@
     and on (cluster, instance, validation) gpuvet_validation_nodes_over_budget{dry_run="false"} > 0
   summary: >-
     {{ $value }} failed nodes of {{ $labels.validation }} still take pods: the taint budget is
-    spent{{ with printf "topk(1, gpuvet_validation_reason_nodes{cluster=%q, validation=%q, verdict='Failed'})"
+    spent{{ with printf "topk(1, count by (reason) (
+    gpuvet_node_verdict{cluster=%[1]q, verdict='Failed', reason!='GpusNotAdvertised'}
+    and on (node) gpuvet_node_info{cluster=%[1]q, validation=%[2]q}
+    unless on (node) gpuvet_node_tainted{cluster=%[1]q}
+    unless on (node) gpuvet_node_excused{cluster=%[1]q, cause!~'Starting|Suspended'}))"
     $labels.cluster $labels.validation | query }} (mostly {{ first . | label "reason" }}){{ end }}
   description: "For the nodes and their causes, run: kubectl gpuvet status"
 
@@ -208,6 +332,24 @@
     $labels.cluster $labels.validation $labels.pool $labels.model | query | sortByLabel "node" }}{{ with first . }}:
     {{ .Labels.node }} has {{ .Labels.driver_version }}, not {{ .Labels.usual_version }}{{ end }}{{ end }}
   description: "For the drivers in use, run: kubectl gpuvet status"
+
+- alert: GpuOperatorCannotRun
+  fires: gpuvet's own pods cannot run on at least `nodes` nodes, whose earlier verdicts stand meanwhile
+  severity: warning
+  for: 15m
+  thresholds: {nodes: 1}
+  record: gpuvet_blocked
+  by: [cause]
+  fault: |-
+    count without (node) (
+      gpuvet_node_blocked
+      unless on (cluster, instance, node) gpuvet_node_excused{cause!="Starting"}
+    ) >= ${nodes}
+  summary: >-
+    gpuvet cannot run on {{ $value }} nodes ({{ $labels.cause }}){{ with printf
+    "gpuvet_node_blocked{cluster=%q, cause=%q}" $labels.cluster $labels.cause | query | sortByLabel "node" }}, such as
+    {{ first . | label "node" }}{{ end }}
+  description: "For what stops its pods, run: kubectl gpuvet status"
 
 - alert: GpuOperatorAbsent
   fires: No replica is scraped, because there is no target, it is down, or it cannot read the cluster
@@ -259,4 +401,36 @@
   summary: >-
     The gpuvet operator's leader {{ if eq $value 1.0 }}cannot read from the API server{{ else if eq $value 2.0
     }}keeps failing to update nodes{{ else }}has many of its requests refused{{ end }}
+  description: "For its pods, run: kubectl get pods -A -l app.kubernetes.io/name=gpuvet,app.kubernetes.io/component=operator"
+
+- alert: GpuOperatorCannotDeletePods
+  fires: The API server refuses to delete validator pods, so their nodes get no new run
+  severity: warning
+  for: 10m
+  expr: max by (cluster) (gpuvet_operator_undeletable_pods) > 0
+  summary: The gpuvet operator is refused the deletion of {{ $value }} of its pods
+  description: "For its pods, run: kubectl get pods -A -l app.kubernetes.io/name=gpuvet,app.kubernetes.io/component=operator"
+
+- alert: GpuOperatorCannotQuarantine
+  fires: The leader cannot read GpuQuarantines, because their CRD or its permission is missing
+  severity: warning
+  for: 10m
+  expr: max by (cluster) (gpuvet_operator_quarantines_available) == 0
+  summary: The gpuvet operator cannot quarantine a GPU
+  description: "For its pods, run: kubectl get pods -A -l app.kubernetes.io/name=gpuvet,app.kubernetes.io/component=operator"
+
+- alert: GpuOperatorUnreadableObjects
+  fires: The operator skips objects that it cannot read
+  severity: warning
+  for: 10m
+  expr: max by (cluster, resource) (gpuvet_operator_unreadable_objects) > 0
+  summary: The gpuvet operator cannot read {{ $value }} {{ $labels.resource }}
+  description: "For its pods, run: kubectl get pods -A -l app.kubernetes.io/name=gpuvet,app.kubernetes.io/component=operator"
+
+- alert: GpuOperatorStandingDown
+  fires: A second release of gpuvet is installed, and does nothing
+  severity: warning
+  for: 5m
+  expr: max by (cluster, active_namespace) (gpuvet_operator_standing_down) > 0
+  summary: A second gpuvet release stands down for the one in the namespace {{ $labels.active_namespace }}
   description: "For its pods, run: kubectl get pods -A -l app.kubernetes.io/name=gpuvet,app.kubernetes.io/component=operator"

@@ -56,12 +56,120 @@ groups:
         }} on {{ $labels.node }} ({{ $labels.reason }})
       description: 'For the library and the fix, run: kubectl gpuvet why {{ $labels.node }}'
       runbook: docs/guides/runbooks.md#gpuforwardcompatfailure
+  - record: node:gpuvet_quarantined:max
+    expr: |-
+      max by (cluster, node, uuid, reason) (
+        gpuvet_node_quarantined_gpu
+        unless on (cluster, instance, node) gpuvet_node_excused{cause!~"Starting|Suspended"}
+        unless on (cluster, instance) (
+          gpuvet_operator_leader
+          unless on (cluster, instance)
+          topk by (cluster) (1, gpuvet_operator_last_sync_timestamp_seconds + 120 * gpuvet_operator_leader)
+        )
+      )
+      or node:gpuvet_quarantined:max
+      unless on (cluster) gpuvet_build_info and on (cluster) present_over_time(gpuvet_build_info[1h])
+  - record: node:gpuvet_quarantined:since
+    expr: |-
+      node:gpuvet_quarantined:since and node:gpuvet_quarantined:max
+      or floor(node:gpuvet_quarantined:max * 0 + time())
+  - record: fleet:gpuvet_quarantined:count
+    expr: |-
+      count by (cluster, reason) (node:gpuvet_quarantined:max)
+      and on (cluster, reason) (
+        fleet:gpuvet_quarantined:count
+        or count by (cluster, reason) (node:gpuvet_quarantined:max) >= 5
+        and on (cluster, reason) (
+          (
+            time() - node:gpuvet_quarantined:since >= 0
+            or time() - ALERTS_FOR_STATE{alertname="GpuQuarantined"} >= 0
+          )
+          unless on (cluster, node, uuid, reason) ALERTS{alertname="GpuQuarantined", alertstate="firing"}
+        )
+      )
+  - alert: GpuFleetQuarantined
+    expr: fleet:gpuvet_quarantined:count
+    labels:
+      severity: critical
+    annotations:
+      summary: '{{ $value }} nodes have a quarantined GPU ({{ $labels.reason }})'
+      description: 'For the nodes, run: kubectl gpuvet status. For the first of them, run: kubectl gpuvet why {{
+        with printf "bottomk(1, node:gpuvet_quarantined:since{cluster=%q, reason=%q})" $labels.cluster $labels.reason
+        | query }}{{ first . | label "node" }}{{ end }}'
+      runbook: docs/guides/runbooks.md#gpufleetquarantined
+  - alert: GpuQuarantined
+    expr: node:gpuvet_quarantined:max unless on (cluster, reason) fleet:gpuvet_quarantined:count
+    labels:
+      severity: critical
+    annotations:
+      summary: '{{ $labels.uuid }} on {{ $labels.node }} is quarantined ({{ $labels.reason }})'
+      description: 'For the evidence, run: kubectl gpuvet why {{ $labels.node }}'
+      runbook: docs/guides/runbooks.md#gpuquarantined
+  - record: node:gpuvet_wrong_or_lost:max
+    expr: |-
+      max by (cluster, node, reason) (
+        (
+          gpuvet_node_verdict{reason=~"WrongResult|GpuLost|GpuCountMismatch", verdict="Failed"}
+          or gpuvet_node_finding{reason=~"WrongResult|GpuLost|GpuCountMismatch", severity="error"}
+        )
+        unless on (cluster, instance, node) gpuvet_node_excused{cause!~"Starting|Suspended"}
+        unless on (cluster, node, reason) node:gpuvet_quarantined:max
+        unless on (cluster, instance) (
+          gpuvet_operator_leader
+          unless on (cluster, instance)
+          topk by (cluster) (1, gpuvet_operator_last_sync_timestamp_seconds + 120 * gpuvet_operator_leader)
+        )
+      )
+      or node:gpuvet_wrong_or_lost:max
+      unless on (cluster) gpuvet_build_info and on (cluster) present_over_time(gpuvet_build_info[1h])
+  - record: node:gpuvet_wrong_or_lost:since
+    expr: |-
+      node:gpuvet_wrong_or_lost:since and node:gpuvet_wrong_or_lost:max
+      or floor(node:gpuvet_wrong_or_lost:max * 0 + time())
+  - record: fleet:gpuvet_wrong_or_lost:count
+    expr: |-
+      count by (cluster, reason) (node:gpuvet_wrong_or_lost:max)
+      and on (cluster, reason) (
+        fleet:gpuvet_wrong_or_lost:count
+        or count by (cluster, reason) (node:gpuvet_wrong_or_lost:max) >= 5
+        and on (cluster, reason) (
+          (
+            time() - node:gpuvet_wrong_or_lost:since >= 0
+            or time() - ALERTS_FOR_STATE{alertname="GpuWrongOrLost"} >= 0
+          )
+          unless on (cluster, node, reason) ALERTS{alertname="GpuWrongOrLost", alertstate="firing"}
+        )
+      )
+  - alert: GpuFleetWrongOrLost
+    expr: fleet:gpuvet_wrong_or_lost:count
+    labels:
+      severity: critical
+    annotations:
+      summary: GPUs {{ if eq $labels.reason "WrongResult" }}compute wrongly{{ else }}are lost{{ end }} on {{ $value
+        }} nodes ({{ $labels.reason }})
+      description: 'For the nodes, run: kubectl gpuvet status. For the first of them, run: kubectl gpuvet why {{
+        with printf "bottomk(1, node:gpuvet_wrong_or_lost:since{cluster=%q, reason=%q})" $labels.cluster $labels.reason
+        | query }}{{ first . | label "node" }}{{ end }}'
+      runbook: docs/guides/runbooks.md#gpufleetwrongorlost
+  - alert: GpuWrongOrLost
+    expr: node:gpuvet_wrong_or_lost:max unless on (cluster, reason) fleet:gpuvet_wrong_or_lost:count
+    labels:
+      severity: critical
+    annotations:
+      summary: A GPU of {{ $labels.node }} {{ if eq $labels.reason "WrongResult" }}computes wrongly{{ else }}is
+        lost{{ end }} ({{ $labels.reason }})
+      description: 'For the GPU and the fix, run: kubectl gpuvet why {{ $labels.node }}'
+      runbook: docs/guides/runbooks.md#gpuwrongorlost
   - record: node:gpuvet_failed:max
     expr: |-
       max by (cluster, node, reason) (
         gpuvet_node_verdict{verdict="Failed"}
         unless on (cluster, instance, node) gpuvet_node_excused
-        unless on (cluster, reason) fleet:gpuvet_forward_compat:count{workload=""}
+        unless on (cluster, reason) (
+          fleet:gpuvet_forward_compat:count{workload=""}
+          or fleet:gpuvet_quarantined:count
+          or fleet:gpuvet_wrong_or_lost:count
+        )
         unless on (cluster, instance) (
           gpuvet_operator_leader
           unless on (cluster, instance)
@@ -107,6 +215,115 @@ groups:
       summary: CUDA does not work on {{ $labels.node }} ({{ $labels.reason }})
       description: 'For the cause and the fix, run: kubectl gpuvet why {{ $labels.node }}'
       runbook: docs/guides/runbooks.md#gpunodevalidationfailed
+  - record: node:gpuvet_workload_failed:max
+    expr: |-
+      max by (cluster, node, workload, reason) (
+        (
+          gpuvet_workload_finding{severity="error"}
+          unless on (cluster, instance, node, workload) gpuvet_workload_validated != 0
+          or on (cluster, instance, node, workload) gpuvet_workload_validated == 0
+        )
+        unless on (cluster, instance, node) gpuvet_node_excused
+        unless on (cluster, node, workload) node:gpuvet_forward_compat:max
+        unless on (cluster, instance) (
+          gpuvet_operator_leader
+          unless on (cluster, instance)
+          topk by (cluster) (1, gpuvet_operator_last_sync_timestamp_seconds + 120 * gpuvet_operator_leader)
+        )
+      )
+      or node:gpuvet_workload_failed:max
+      unless on (cluster) gpuvet_build_info and on (cluster) present_over_time(gpuvet_build_info[1h])
+  - record: node:gpuvet_workload_failed:since
+    expr: |-
+      node:gpuvet_workload_failed:since and node:gpuvet_workload_failed:max
+      or floor(node:gpuvet_workload_failed:max * 0 + time())
+  - record: fleet:gpuvet_workload_failed:count
+    expr: |-
+      count by (cluster, workload, reason) (node:gpuvet_workload_failed:max)
+      and on (cluster, workload, reason) (
+        fleet:gpuvet_workload_failed:count
+        or count by (cluster, workload, reason) (node:gpuvet_workload_failed:max) >= 5
+        and on (cluster, workload, reason) (
+          (
+            time() - node:gpuvet_workload_failed:since >= 300
+            or time() - ALERTS_FOR_STATE{alertname="GpuWorkloadFailed"} >= 300
+          )
+          unless on (cluster, node, workload, reason) ALERTS{alertname="GpuWorkloadFailed", alertstate="firing"}
+        )
+      )
+  - alert: GpuFleetWorkloadFailed
+    expr: fleet:gpuvet_workload_failed:count
+    labels:
+      severity: critical
+    annotations:
+      summary: Workload {{ $labels.workload }} fails on {{ $value }} nodes{{ with $labels.reason }} ({{ . }}){{
+        end }}
+      description: 'For the nodes, run: kubectl gpuvet status. For the first of them, run: kubectl gpuvet why {{
+        with printf "bottomk(1, node:gpuvet_workload_failed:since{cluster=%q, workload=%q, reason=%q})" $labels.cluster
+        $labels.workload $labels.reason | query }}{{ first . | label "node" }}{{ end }}'
+      runbook: docs/guides/runbooks.md#gpufleetworkloadfailed
+  - alert: GpuWorkloadFailed
+    expr: node:gpuvet_workload_failed:max unless on (cluster, workload, reason) fleet:gpuvet_workload_failed:count
+    for: 5m
+    labels:
+      severity: warning
+    annotations:
+      summary: Workload {{ $labels.workload }} fails on {{ $labels.node }}{{ with $labels.reason }} ({{ . }}){{
+        end }}
+      description: 'For the cause and the fix, run: kubectl gpuvet why {{ $labels.node }}'
+      runbook: docs/guides/runbooks.md#gpuworkloadfailed
+  - record: node:gpuvet_workload_unknown:max
+    expr: |-
+      max by (cluster, node, workload) (
+        gpuvet_workload_validated == -1
+        and on (cluster, instance, node) gpuvet_node_verdict{verdict="Passed"}
+        unless on (cluster, instance, node, workload) gpuvet_workload_finding{reason=~"GpuBusy|NotAllGpusTested"}
+        unless on (cluster, instance, node) gpuvet_node_excused
+        unless on (cluster, instance) (
+          gpuvet_operator_leader
+          unless on (cluster, instance)
+          topk by (cluster) (1, gpuvet_operator_last_sync_timestamp_seconds + 120 * gpuvet_operator_leader)
+        )
+      )
+      or node:gpuvet_workload_unknown:max
+      unless on (cluster) gpuvet_build_info and on (cluster) present_over_time(gpuvet_build_info[1h])
+  - record: node:gpuvet_workload_unknown:since
+    expr: |-
+      node:gpuvet_workload_unknown:since and node:gpuvet_workload_unknown:max
+      or floor(node:gpuvet_workload_unknown:max * 0 + time())
+  - record: fleet:gpuvet_workload_unknown:count
+    expr: |-
+      count by (cluster, workload) (node:gpuvet_workload_unknown:max)
+      and on (cluster, workload) (
+        fleet:gpuvet_workload_unknown:count
+        or count by (cluster, workload) (node:gpuvet_workload_unknown:max) >= 5
+        and on (cluster, workload) (
+          (
+            time() - node:gpuvet_workload_unknown:since >= 3600
+            or time() - ALERTS_FOR_STATE{alertname="GpuWorkloadVerdictUnknown"} >= 3600
+          )
+          unless on (cluster, node, workload) ALERTS{alertname="GpuWorkloadVerdictUnknown", alertstate="firing"}
+        )
+      )
+  - alert: GpuFleetWorkloadVerdictUnknown
+    expr: fleet:gpuvet_workload_unknown:count
+    labels:
+      severity: warning
+    annotations:
+      summary: gpuvet cannot tell whether workload {{ $labels.workload }} runs on {{ $value }} nodes
+      description: 'For the nodes, run: kubectl gpuvet status. For the first of them, run: kubectl gpuvet why {{
+        with printf "bottomk(1, node:gpuvet_workload_unknown:since{cluster=%q, workload=%q})" $labels.cluster $labels.workload
+        | query }}{{ first . | label "node" }}{{ end }}'
+      runbook: docs/guides/runbooks.md#gpufleetworkloadverdictunknown
+  - alert: GpuWorkloadVerdictUnknown
+    expr: node:gpuvet_workload_unknown:max unless on (cluster, workload) fleet:gpuvet_workload_unknown:count
+    for: 1h
+    labels:
+      severity: warning
+    annotations:
+      summary: gpuvet cannot tell whether workload {{ $labels.workload }} runs on {{ $labels.node }}
+      description: 'For what stops it, run: kubectl gpuvet why {{ $labels.node }}'
+      runbook: docs/guides/runbooks.md#gpuworkloadverdictunknown
   - record: node:gpuvet_not_allocatable:max
     expr: |-
       max by (cluster, node) (
@@ -266,6 +483,7 @@ groups:
         gpuvet_node_missed_intervals >= 3
         unless on (cluster, instance, node) gpuvet_node_excused
         unless on (cluster, instance, node) gpuvet_node_verdict{reason=~"GpuBusy|NotAllGpusTested"}
+        unless on (cluster, instance, node) gpuvet_node_blocked
         unless on (cluster, instance) (
           gpuvet_operator_leader
           unless on (cluster, instance)
@@ -311,6 +529,57 @@ groups:
       summary: No run has ended on {{ $labels.node }} for {{ $value }} intervals of {{ $labels.validation }}
       description: 'For its last run, run: kubectl gpuvet why {{ $labels.node }}'
       runbook: docs/guides/runbooks.md#gpunodeverdictstale
+  - record: node:gpuvet_untested:max
+    expr: |-
+      max by (cluster, node) (
+        floor((time() - gpuvet_node_untested_since_timestamp_seconds) / 86400)
+        and time() - gpuvet_node_untested_since_timestamp_seconds >= 86400 * 7
+        unless on (cluster, instance, node) gpuvet_node_verdict{verdict="Failed"}
+        unless on (cluster, instance, node) gpuvet_node_excused
+        unless on (cluster, instance) (
+          gpuvet_operator_leader
+          unless on (cluster, instance)
+          topk by (cluster) (1, gpuvet_operator_last_sync_timestamp_seconds + 120 * gpuvet_operator_leader)
+        )
+      )
+      or node:gpuvet_untested:max
+      unless on (cluster) gpuvet_build_info and on (cluster) present_over_time(gpuvet_build_info[1h])
+  - record: node:gpuvet_untested:since
+    expr: |-
+      node:gpuvet_untested:since and node:gpuvet_untested:max
+      or floor(node:gpuvet_untested:max * 0 + time())
+  - record: fleet:gpuvet_untested:count
+    expr: |-
+      count by (cluster) (node:gpuvet_untested:max)
+      and on (cluster) (
+        fleet:gpuvet_untested:count
+        or count by (cluster) (node:gpuvet_untested:max) >= 5
+        and on (cluster) (
+          (
+            time() - node:gpuvet_untested:since >= 0
+            or time() - ALERTS_FOR_STATE{alertname="GpuNodeUntested"} >= 0
+          )
+          unless on (cluster, node) ALERTS{alertname="GpuNodeUntested", alertstate="firing"}
+        )
+      )
+  - alert: GpuFleetUntested
+    expr: fleet:gpuvet_untested:count
+    labels:
+      severity: warning
+    annotations:
+      summary: No kernel has run on {{ $value }} nodes for too long
+      description: 'For the nodes, run: kubectl gpuvet status. For the first of them, run: kubectl gpuvet why {{
+        with printf "bottomk(1, node:gpuvet_untested:since{cluster=%q})" $labels.cluster | query }}{{ first . |
+        label "node" }}{{ end }}'
+      runbook: docs/guides/runbooks.md#gpufleetuntested
+  - alert: GpuNodeUntested
+    expr: node:gpuvet_untested:max unless on (cluster) fleet:gpuvet_untested:count
+    labels:
+      severity: warning
+    annotations:
+      summary: No kernel has run on {{ $labels.node }} for {{ $value }} days
+      description: 'For what keeps it from being tested, run: kubectl gpuvet why {{ $labels.node }}'
+      runbook: docs/guides/runbooks.md#gpunodeuntested
   - record: node:gpuvet_gated:max
     expr: |-
       max by (cluster, node) (
@@ -319,7 +588,12 @@ groups:
         unless on (cluster, instance, node) gpuvet_node_verdict{reason="GpuBusy"}
         unless on (cluster, node) (
           gpuvet_node_verdict{verdict="Failed"}
-          and on (cluster, reason) (fleet:gpuvet_failed:count or fleet:gpuvet_forward_compat:count{workload=""})
+          and on (cluster, reason) (
+            fleet:gpuvet_failed:count
+            or fleet:gpuvet_forward_compat:count{workload=""}
+            or fleet:gpuvet_quarantined:count
+            or fleet:gpuvet_wrong_or_lost:count
+          )
         )
         unless on (cluster, instance) (
           gpuvet_operator_leader
@@ -393,8 +667,10 @@ groups:
       severity: critical
     annotations:
       summary: '{{ $value }} failed nodes of {{ $labels.validation }} still take pods: the taint budget is spent{{
-        with printf "topk(1, gpuvet_validation_reason_nodes{cluster=%q, validation=%q, verdict=''Failed''})" $labels.cluster
-        $labels.validation | query }} (mostly {{ first . | label "reason" }}){{ end }}'
+        with printf "topk(1, count by (reason) ( gpuvet_node_verdict{cluster=%[1]q, verdict=''Failed'', reason!=''GpusNotAdvertised''}
+        and on (node) gpuvet_node_info{cluster=%[1]q, validation=%[2]q} unless on (node) gpuvet_node_tainted{cluster=%[1]q}
+        unless on (node) gpuvet_node_excused{cluster=%[1]q, cause!~''Starting|Suspended''}))" $labels.cluster $labels.validation
+        | query }} (mostly {{ first . | label "reason" }}){{ end }}'
       description: 'For the nodes and their causes, run: kubectl gpuvet status'
       runbook: docs/guides/runbooks.md#gputaintbudgetspent
   - record: validation:gpuvet_skewed:max
@@ -426,6 +702,32 @@ groups:
         }} has {{ .Labels.driver_version }}, not {{ .Labels.usual_version }}{{ end }}{{ end }}'
       description: 'For the drivers in use, run: kubectl gpuvet status'
       runbook: docs/guides/runbooks.md#gpudriverversionskew
+  - record: cause:gpuvet_blocked:max
+    expr: |-
+      max by (cluster, cause) (
+        count without (node) (
+          gpuvet_node_blocked
+          unless on (cluster, instance, node) gpuvet_node_excused{cause!="Starting"}
+        ) >= 1
+        unless on (cluster, instance) (
+          gpuvet_operator_leader
+          unless on (cluster, instance)
+          topk by (cluster) (1, gpuvet_operator_last_sync_timestamp_seconds + 120 * gpuvet_operator_leader)
+        )
+      )
+      or cause:gpuvet_blocked:max
+      unless on (cluster) gpuvet_build_info and on (cluster) present_over_time(gpuvet_build_info[1h])
+  - alert: GpuOperatorCannotRun
+    expr: cause:gpuvet_blocked:max
+    for: 15m
+    labels:
+      severity: warning
+    annotations:
+      summary: gpuvet cannot run on {{ $value }} nodes ({{ $labels.cause }}){{ with printf "gpuvet_node_blocked{cluster=%q,
+        cause=%q}" $labels.cluster $labels.cause | query | sortByLabel "node" }}, such as {{ first . | label "node"
+        }}{{ end }}
+      description: 'For what stops its pods, run: kubectl gpuvet status'
+      runbook: docs/guides/runbooks.md#gpuoperatorcannotrun
   - alert: GpuOperatorAbsent
     expr: |-
       (group by (cluster) (present_over_time(gpuvet_build_info[1d])) or on () vector(1))
@@ -473,3 +775,39 @@ groups:
         2.0 }}keeps failing to update nodes{{ else }}has many of its requests refused{{ end }}
       description: 'For its pods, run: kubectl get pods -A -l app.kubernetes.io/name=gpuvet,app.kubernetes.io/component=operator'
       runbook: docs/guides/runbooks.md#gpuoperatorstuck
+  - alert: GpuOperatorCannotDeletePods
+    expr: max by (cluster) (gpuvet_operator_undeletable_pods) > 0
+    for: 10m
+    labels:
+      severity: warning
+    annotations:
+      summary: The gpuvet operator is refused the deletion of {{ $value }} of its pods
+      description: 'For its pods, run: kubectl get pods -A -l app.kubernetes.io/name=gpuvet,app.kubernetes.io/component=operator'
+      runbook: docs/guides/runbooks.md#gpuoperatorcannotdeletepods
+  - alert: GpuOperatorCannotQuarantine
+    expr: max by (cluster) (gpuvet_operator_quarantines_available) == 0
+    for: 10m
+    labels:
+      severity: warning
+    annotations:
+      summary: The gpuvet operator cannot quarantine a GPU
+      description: 'For its pods, run: kubectl get pods -A -l app.kubernetes.io/name=gpuvet,app.kubernetes.io/component=operator'
+      runbook: docs/guides/runbooks.md#gpuoperatorcannotquarantine
+  - alert: GpuOperatorUnreadableObjects
+    expr: max by (cluster, resource) (gpuvet_operator_unreadable_objects) > 0
+    for: 10m
+    labels:
+      severity: warning
+    annotations:
+      summary: The gpuvet operator cannot read {{ $value }} {{ $labels.resource }}
+      description: 'For its pods, run: kubectl get pods -A -l app.kubernetes.io/name=gpuvet,app.kubernetes.io/component=operator'
+      runbook: docs/guides/runbooks.md#gpuoperatorunreadableobjects
+  - alert: GpuOperatorStandingDown
+    expr: max by (cluster, active_namespace) (gpuvet_operator_standing_down) > 0
+    for: 5m
+    labels:
+      severity: warning
+    annotations:
+      summary: A second gpuvet release stands down for the one in the namespace {{ $labels.active_namespace }}
+      description: 'For its pods, run: kubectl get pods -A -l app.kubernetes.io/name=gpuvet,app.kubernetes.io/component=operator'
+      runbook: docs/guides/runbooks.md#gpuoperatorstandingdown
