@@ -108,6 +108,7 @@ class Node:
     def install_driver(self, profile: Profile) -> None:
         # In a new folder each time: running containers keep the driver that they started with.
         folder = Path(tempfile.mkdtemp(prefix="machine-", dir=self._home))
+        profile = profile.on_node(self.name)
         counts = range(1, min(profile.gpu_capacity, len(profile.working_gpus)) + 1)
         allotments = [materialize(profile.allotted(count), folder / f"request-{count}") for count in counts]
         runtime.write_plan(self._home, materialize(profile, folder), allotments)
@@ -169,7 +170,8 @@ class Node:
             "capacity": profile.gpu_capacity,
             "allocatable": min(profile.gpu_allocatable, profile.gpu_capacity),
         }
-        offer = {"labels": dict(profile.node_labels), "gpus": gpus, "draDevices": dra_devices(profile)}
+        devices = dra_devices(profile.on_node(self.name))
+        offer = {"labels": dict(profile.node_labels), "gpus": gpus, "draDevices": devices}
         state.write(record, json.dumps(offer))
         self._offer_gpus()
 

@@ -32,7 +32,7 @@ from gpuvet_lab.sandbox import outer_sandbox
 NAMESPACE = "gpuvet"
 _GPUVET = "/apis/gpuvet.dev/v1alpha1"
 # No node lifecycle controller and no pod collector: both would act on nodes that send no heartbeat.
-_CONTROLLERS = "garbagecollector,namespace,serviceaccount,root-ca-cert-publisher"
+_CONTROLLERS = "garbagecollector,namespace,serviceaccount,root-ca-cert-publisher,resourcequota"
 
 
 class Fleet:
@@ -213,7 +213,7 @@ class Fleet:
             self.operators.pop().close()
 
     def reset(self) -> None:
-        """Remove the operators, the chart, and every node, pod, report, validation, event and Lease."""
+        """Remove the operators, the chart, and every node, pod, quota, event, Lease and gpuvet object."""
         self._stop_operators()
         if not (state.LOGS / "kube-apiserver.pid").exists():
             self.start_api_server()
@@ -223,6 +223,7 @@ class Fleet:
         for path in (
             f"{_GPUVET}/gpuvalidations",
             f"{_GPUVET}/gpunodereports",
+            f"{_GPUVET}/gpuquarantines",
             "/api/v1/nodes",
             SLICES,
             *(
@@ -231,11 +232,12 @@ class Fleet:
                 for kind in ("pods", "events")
             ),
             f"/api/v1/namespaces/{NAMESPACE}/secrets",
+            f"/api/v1/namespaces/{NAMESPACE}/resourcequotas",
             f"/apis/coordination.k8s.io/v1/namespaces/{NAMESPACE}/leases",
             "/apis/node.k8s.io/v1/runtimeclasses",
         ):
             self.api.call("DELETE", f"{path}?gracePeriodSeconds=0")
-            for left in self.api.get(path)["items"]:
+            for left in self.api.get(path).get("items", ()):
                 self.api.call(
                     "PATCH", f"{path}/{left['metadata']['name']}", {"metadata": {"finalizers": None}}
                 )

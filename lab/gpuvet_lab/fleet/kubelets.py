@@ -11,9 +11,10 @@ from http import HTTPStatus
 from gpuvet_lab.api import Api, ApiError, Json
 from gpuvet_lab.fleet import objects, statuses
 from gpuvet_lab.fleet.node import SeenPod, SimulatedNode
-from gpuvet_lab.fleet.stages import Exit, Exits, Recordings, is_validator
+from gpuvet_lab.fleet.stages import Exit, Exits, Recordings, is_validator, on_node
 from gpuvet_lab.oci import requested_gpus
 from gpuvet_lab.process import LabError
+from gpuvet_lab.sim import Profile
 
 _PODS = "/api/v1/pods"
 _RETRY_SECONDS = 0.2
@@ -39,6 +40,7 @@ class _Pod:
     body: Json
     stage: Stage = Stage.NEW
     boot: int = 0
+    profile: Profile | None = None  # the one with which it started
     recording: Future[Exits] | None = None
     exits: Exits = field(default_factory=dict)
 
@@ -172,11 +174,11 @@ class Kubelets:
             self._admit(node, pod, neighbours)
         if pod.stage in (Stage.ACCEPTED, Stage.NO_SANDBOX, Stage.NO_IMAGE):
             self._start(node, pod)
-        if pod.stage is Stage.RUNNING and pod.recording:
+        if pod.stage is Stage.RUNNING and pod.recording and pod.profile:
             if pod.boot != node.boots:
                 self._interrupt(pod, Exit(255, "Unknown"))
             elif pod.recording.done() and not node.holding:
-                pod.exits = pod.recording.result()
+                pod.exits = on_node(pod.recording.result(), pod.profile, node.name)
                 self._write(pod, Stage.ENDED, statuses.finished(pod.body, pod.exits))
 
     def _admit(self, node: SimulatedNode, pod: _Pod, neighbours: list[_Pod]) -> None:
@@ -197,7 +199,8 @@ class Kubelets:
                 self._write(pod, Stage.NO_IMAGE, statuses.pull_failed(pod.body))
         elif is_validator(pod.body):
             with self._lock:
-                pod.boot, pod.recording = node.boots, self._recordings.get(node.profile, spec)
+                pod.boot, pod.profile = node.boots, node.profile
+                pod.recording = self._recordings.get(pod.profile, spec)
             self._write(pod, Stage.RUNNING, statuses.initializing(pod.body))
             pod.recording.add_done_callback(lambda _: self.wake(node.name))
         else:
@@ -233,6 +236,8 @@ class Kubelets:
         pod.stage = Stage.GONE
 
     def _write(self, pod: _Pod, stage: Stage, status: Json) -> None:
+        if (node := self.nodes.get(pod.body["spec"]["nodeName"])) and node.clock_skew:
+            status = statuses.skewed(status, node.clock_skew, pod.body)
         patch = {"metadata": {"uid": pod.body["metadata"]["uid"]}, "status": status}
         self._api.call("PATCH", f"{pod.path}/status?fieldManager=kubelet", patch)
         pod.stage = stage

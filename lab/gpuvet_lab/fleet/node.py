@@ -3,6 +3,7 @@
 import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from functools import cache
 from http import HTTPStatus
 from pathlib import Path
@@ -40,10 +41,16 @@ class SimulatedNode:
         """The most validator pods that existed at once."""
         self.exists = self.ready = self.holding = self.pulls_fail = self.deletions_stick = False
         self.boots = 0
+        self.clock_skew = timedelta()
+        """How far the kubelet's clock is ahead, in the times that it writes to pods."""
         self._api, self._wake = api, wake
         self._path = f"/api/v1/nodes/{name}"
         self._published: Json | None = None
         self._uses_dra = False
+
+    @property
+    def gpu_uuids(self) -> list[str]:
+        return [gpu.uuid for gpu in self.profile.on_node(self.name).gpus.each()]
 
     def get(self) -> Json:
         """The Node object; empty if there is none."""
@@ -135,5 +142,5 @@ class SimulatedNode:
         self._published = objects.discovery(self.profile, self._published)
         self._api.call("PATCH", f"{self._path}/status?fieldManager=nfd-master", self._published)
         if self.profile.node.dra or self._uses_dra:
-            publish_slice(self._api, self.name, dra_devices(self.profile))
+            publish_slice(self._api, self.name, dra_devices(self.profile.on_node(self.name)))
         self._uses_dra = self.profile.node.dra

@@ -1,12 +1,13 @@
 """What a validator pod's init containers give on a profile, found by running them once on the simulator."""
 
+import hashlib
 import json
 import os
 import subprocess
 import sys
 import tempfile
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from gpuvet_lab.api import Json
@@ -31,6 +32,29 @@ Exits = dict[str, Exit]  # by container, up to the first that failed
 
 def is_validator(pod: Json) -> bool:
     return any(_MODULE in each.get("command", []) for each in pod["spec"].get("initContainers", []))
+
+
+def on_node(exits: Exits, profile: Profile, node: str) -> Exits:
+    """Put the node's own UUIDs into a recording, since running the stages for each node would take hours."""
+    pairs = list(zip(profile.uuids, profile.on_node(node).uuids, strict=True))
+
+    def renamed(text: str) -> str:
+        for recorded, own in pairs:
+            text = text.replace(recorded[4:], own[4:])  # a Jetson leaves out "GPU-"
+        return text
+
+    def of_this_node(how: Exit) -> Exit:
+        message, log = renamed(how.message), renamed(how.log)
+        for before, after in zip(how.log.splitlines(), log.splitlines(), strict=True):
+            message = message.replace(_digest(before), _digest(after))
+        return replace(how, message=message, log=log)
+
+    return {container: of_this_node(how) for container, how in exits.items()}
+
+
+def _digest(line: str) -> str:
+    """How a shortened termination message names the line of the log that has the whole report."""
+    return hashlib.sha256(line.encode()).hexdigest()[:16]
 
 
 class Recordings:

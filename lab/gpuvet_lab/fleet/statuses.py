@@ -1,5 +1,9 @@
 """A pod's status at each point of its life, as a kubelet writes it."""
 
+import json
+import re
+from datetime import datetime, timedelta
+
 from gpuvet_lab.api import Json
 from gpuvet_lab.fleet.objects import KUBELET_IP, now
 from gpuvet_lab.fleet.stages import Exit, Exits
@@ -88,3 +92,13 @@ def finished(pod: Json, exits: Exits) -> Json:
 def _ended(how: Exit) -> Json:
     times = {"startedAt": now(), "finishedAt": now()}
     return {"terminated": {"exitCode": how.code, "reason": how.reason, "message": how.message, **times}}
+
+
+def skewed(status: Json, skew: timedelta, pod: Json) -> Json:
+    """The status as a kubelet writes it whose clock is ahead by this much."""
+
+    def shifted(time: re.Match[str]) -> str:
+        return f"{datetime.fromisoformat(time[0]) + skew:%Y-%m-%dT%H:%M:%SZ}"
+
+    made: Json = json.loads(re.sub(r"[-0-9]{10}T[:0-9]{8}Z", shifted, json.dumps(status)))
+    return made | {"startTime": pod["status"].get("startTime") or made["startTime"]}

@@ -73,6 +73,7 @@ class Driver(Section):
 
 class GpuSettings(Section):
     model: Annotated[str, AfterValidator(_model)] = "h100"
+    origin: str | None = None  # the node that the card came from; with its index, this gives its UUID
     used_mib: NonNegativeInt = 0
     utilization: Annotated[int, Field(ge=0, le=100)] = 0
     compute_mode: Literal["default", "exclusive", "prohibited"] = "default"
@@ -148,7 +149,8 @@ class Gpu(GpuSettings):
 
     @property
     def uuid(self) -> str:
-        return f"GPU-{uuid.uuid5(uuid.NAMESPACE_OID, f'{self.model} {self.index}')}"
+        batch = self.model if self.origin is None else f"node {self.origin}"
+        return f"GPU-{uuid.uuid5(uuid.NAMESPACE_OID, f'{batch} {self.index}')}"
 
     @property
     def serial(self) -> str | None:

@@ -37,6 +37,18 @@ class Profile(Section):
     def gpus_that_are(self, *states: Binding) -> list[Gpu]:
         return [gpu for gpu in self.gpus.each() if binding(gpu, self.driver) in states]
 
+    def on_node(self, name: str) -> Self:
+        """The profile with GPUs of that node's own, but for those that name another origin."""
+        origin = self.gpus.origin or name
+        return self.model_copy(update={"gpus": self.gpus.model_copy(update={"origin": origin})})
+
+    @property
+    def uuids(self) -> list[str]:
+        """Those of the GPUs, and then those of their MIG instances."""
+        gpus, driver = self.gpus.each(), self.driver.module
+        instances = (gpu.mig_uuid(n, driver) for gpu in gpus if driver for n in range(gpu.mig or 0))
+        return [*(gpu.uuid for gpu in gpus), *instances]
+
     def allotted(self, count: int) -> Self:
         """The node as a container sees it that was given only the first `count` working GPUs."""
         at = dict(self.gpus.at)
