@@ -58,6 +58,7 @@ lab-down: $(SETUP) ## Remove the lab
 docs: $(SETUP) ## Write the CRDs, the generated pages, the plain rules file and the dashboard
 	$(call generate,crd_file,crds/gpuvalidations.yaml,gpuvalidations)
 	$(call generate,crd_file,crds/gpunodereports.yaml,gpunodereports)
+	$(call generate,crd_file,crds/gpuquarantines.yaml,gpuquarantines)
 	$(call generate,reasons_page,docs/reference/reasons.md)
 	$(call generate,commands_page,docs/reference/commands.md)
 	$(call generate,profiles_page,docs/reference/profiles.md)

@@ -11,6 +11,7 @@ from pydantic.json_schema import GenerateJsonSchema
 from gpuvet.model.report import Finding
 from gpuvet_operator.api import names
 from gpuvet_operator.api.names import Json
+from gpuvet_operator.api.quarantine import QuarantineSpec, QuarantineStatus
 from gpuvet_operator.api.record import Record, State, WorkloadState
 from gpuvet_operator.api.schema import Model, Rule, Schema
 from gpuvet_operator.api.spec import Spec
@@ -46,6 +47,16 @@ class GpuNodeReport(Model):
         ),
     ]
     """The latest result."""
+
+
+class GpuQuarantine(Model):
+    """One GPU that is held out: any node that has it fails. Its name is the GPU's UUID in lower case. It has
+    no owner, so it outlives the node. Deleting it releases the GPU."""
+
+    spec: QuarantineSpec
+    """Why the GPU is held. Every field may be left out."""
+    status: QuarantineStatus
+    """Where the GPU is."""
 
 
 class KubernetesSchema(GenerateJsonSchema):
@@ -202,6 +213,20 @@ KINDS = {
             column("GPUs", "integer", ".status.gpusTotal", wide=True),
             column("Validation", "string", ".status.validation", wide=True),
             column("Finding", "string", ".status.findings[0].message", wide=True),
+        ],
+    ),
+    "gpuquarantines": Kind(
+        GpuQuarantine,
+        "gq",
+        ReportSchema,
+        status_subresource=False,  # so that the GPU and its node are stored in one write
+        columns=[
+            column("Node", "string", ".status.node"),
+            column("Reason", "string", ".spec.reason"),
+            column("Age", "date", ".metadata.creationTimestamp"),
+            column("Found On", "string", ".spec.foundOn", wide=True),
+            column("Driver", "string", ".spec.driverVersion", wide=True),
+            column("Finding", "string", ".spec.message", wide=True),
         ],
     ),
 }

@@ -36,4 +36,5 @@ def section(file: str) -> str:
 
 
 if __name__ == "__main__":
-    print("\n".join([INTRODUCTION, section("gpuvalidations.yaml"), section("gpunodereports.yaml")]), end="")
+    files = ("gpuvalidations.yaml", "gpunodereports.yaml", "gpuquarantines.yaml")
+    print("\n".join([INTRODUCTION, *map(section, files)]), end="")

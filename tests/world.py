@@ -15,6 +15,7 @@ from gpuvet_operator.api.config import Config
 from gpuvet_operator.api.dra import DraOffer
 from gpuvet_operator.api.node import Node
 from gpuvet_operator.api.pod import Pod
+from gpuvet_operator.api.quarantine import Quarantines
 from gpuvet_operator.api.record import Record
 from gpuvet_operator.api.validation import Validation, selecting
 from gpuvet_operator.plan import actions as p
@@ -61,6 +62,8 @@ class World:
         self.pod = self.status = self.sandbox_error = self.wake_at = None
         self.logs, self.events, self.started = {}, [], []
         self.now, self.pods_stick = START, False
+        self.quarantines, self.quarantines_available = {}, True
+        self.undeletable = None
         self._uids = (f"id-{n}" for n in itertools.count())
 
     @property
@@ -108,19 +111,30 @@ class World:
         self.node["status"]["nodeInfo"]["bootID"] = next(self._uids)
         return self.settle()
 
+    def release(self):
+        self.quarantines.clear()
+        return self.settle()
+
     def condition(self, kind):
         return next((c for c in self.node["status"]["conditions"] if c["type"] == kind), None)
 
     def plan(self, **pod_extras):
         node = self.node and replace(Node.from_json(self.node), dra=self.dra)
         job = self.job if node and self.job and selecting([self.job.validation], node, self.record) else None
-        pod = self.pod and replace(Pod.from_json(self.pod), sandbox_error=self.sandbox_error, **pod_extras)
+        pod = self.pod and replace(
+            Pod.from_json(self.pod),
+            sandbox_error=self.sandbox_error,
+            undeletable=self.undeletable,
+            **pod_extras,
+        )
         if job is None:
             validations = ["default"] if self.validation else []
             return plan_cleanup(
                 node, pod, self.record, self.now, validations, may_lift=self.config.lifts_taints
             )
-        actions = plan(job, node, pod, self.record, self.now)
+        here = [name for name, each in self.quarantines.items() if each.node == node.name]
+        quarantines = Quarantines(self.quarantines, here, self.quarantines_available)
+        actions = plan(job, node, pod, self.record, self.now, quarantines)
         if actions and isinstance(actions[0], p.ReadLog):
             assert "log" not in pod_extras
             return self.plan(log=self.logs.get(actions[0].container, ""))
@@ -145,12 +159,16 @@ class World:
                 self.status = json.loads(json.dumps(record.to_status()))
             case p.DeleteReport():
                 self.status = None
+            case p.SaveQuarantine(quarantine):
+                self.quarantines[quarantine.name] = quarantine
+            case p.DeleteQuarantine(name):
+                del self.quarantines[name]
             case p.PostEvent(event):
                 self.events.append((event["type"], event["reason"]))
             case p.DeletePod() if self.pods_stick:
                 self.pod["metadata"]["deletionTimestamp"] = encode(self.now)
             case p.DeletePod():
-                self.pod = self.sandbox_error = None
+                self.pod = self.sandbox_error = self.undeletable = None
             case p.StartPod(manifest):
                 assert self.pod is None
                 self.pod = json.loads(json.dumps(manifest)) | {"status": {}}

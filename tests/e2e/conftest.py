@@ -42,9 +42,8 @@ def uninstall(kube):
     kube.kubectl("delete", "gpuvalidations", "--all", check=False)
     eventually("the reports to go", lambda: not kube.kubectl("get", "gnr", "-oname", check=False).stdout)
     kube.helm("uninstall", "gpuvet", check=False)
-    kube.kubectl(
-        "delete", "crd", "gpuvalidations.gpuvet.dev", "gpunodereports.gpuvet.dev", "--ignore-not-found"
-    )
+    crds = (f"{plural}.gpuvet.dev" for plural in ("gpuvalidations", "gpunodereports", "gpuquarantines"))
+    kube.kubectl("delete", "crd", *crds, "--ignore-not-found")
     kube.kubectl("delete", "namespace", NAMESPACE)
 
 

@@ -103,8 +103,10 @@ def test_a_tainted_cordoned_node_with_all_its_cpu_requested(kube, spare):
 def test_one_wrong_element_on_device_5_of_8(kube, spare):
     spare.becomes("wrong-result")
     spare.is_marked("false", "WrongResult")
-    uuid = load_profile("wrong-result").gpus.each()[5].uuid
+    uuid = load_profile("wrong-result").on_node(spare.name).gpus.each()[5].uuid
     assert f"GPU 5 (NVIDIA H100 80GB HBM3, {uuid}," in kube.conditions(spare.name)["GpuValidated"]["message"]
+    spare.give_back()  # first, or the next run would quarantine it again
+    kube.kubectl("delete", "gpuquarantine", uuid.lower())
 
 
 def test_the_facts_of_56_mig_instances_arrive_whole(spare):
@@ -127,7 +129,8 @@ def test_a_runtime_hook_that_refuses_the_container(spare):
 )
 def test_one_lost_gpu_makes_the_runtime_refuse_our_container(spare, toolkit, words):
     spare.becomes("jit-cdi-lost-gpu", node={"toolkit": toolkit})
-    found, gpu = spare.is_marked("false", "GpuLost")["findings"][0], load_profile("lost-gpu").gpus.each()[3]
+    found = spare.is_marked("false", "GpuLost")["findings"][0]
+    gpu = load_profile("lost-gpu").on_node(spare.name).gpus.each()[3]
     assert (found["check"], words in found["message"]) == ("pod", True)
     assert found["evidence"]["gpus"] == [
         {"index": 3, "name": "NVIDIA H100 80GB HBM3", "uuid": gpu.uuid, "pciAddress": gpu.address}

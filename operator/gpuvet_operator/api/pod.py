@@ -1,7 +1,7 @@
 """A validator pod: what it was asked, and how far it has come."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Self
 
@@ -22,12 +22,18 @@ class Stage:
     exit_code: int | None = None
     reason: str = ""
     message: str = ""
-    since: datetime | None = None  # when it started, or ended if it has
+    since: datetime | None = None  # when it started, or ended if it has, by the API server's clock
     image_id: str = ""
 
     @property
     def started(self) -> bool:
         return self.running or self.exit_code is not None
+
+
+@dataclass(frozen=True, slots=True)
+class RefusedDeletion:
+    since: datetime
+    message: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +55,7 @@ class Pod:
     # What the pod's own status does not say:
     sandbox_error: str | None = None  # from an event
     refusal: str | None = None  # why the API server would not create it
+    undeletable: RefusedDeletion | None = None
     log: str | None = None  # of the one container that planning asks for
 
     @classmethod
@@ -63,6 +70,9 @@ class Pod:
         conditions = {c["type"]: c for c in status.get("conditions", [])}
         placing, sandbox = (conditions.get(k, {}) for k in ("PodScheduled", "PodReadyToStartContainers"))
         deleted = metadata.get("deletionTimestamp")
+        stages = [
+            _stage(name, states.get(name, {})) for name in (*STAGES, PROBE, WORKLOAD) if name in present
+        ]
         return cls(
             name=metadata["name"],
             uid=metadata["uid"],
@@ -70,9 +80,7 @@ class Pod:
             owner_uid=next(owners, None),
             request=_request(metadata),
             created=datetime.fromisoformat(metadata["creationTimestamp"]),
-            stages=tuple(
-                _stage(name, states.get(name, {})) for name in (*STAGES, PROBE, WORKLOAD) if name in present
-            ),
+            stages=_by_the_servers_clock(stages, body),
             runtime_class=spec.get("runtimeClassName"),
             deleted=datetime.fromisoformat(deleted) if deleted else None,
             finished=status.get("phase") in ("Succeeded", "Failed"),
@@ -112,6 +120,26 @@ def _stage(name: str, status: Json) -> Stage:
         datetime.fromisoformat(since) if since else None,
         status.get("imageID", ""),
     )
+
+
+def _by_the_servers_clock(stages: list[Stage], body: Json) -> tuple[Stage, ...]:
+    """A kubelet's times are by the node's clock, which may be hours off, and deadlines count from them."""
+    metadata, latest = body["metadata"], max((stage.since for stage in stages if stage.since), default=None)
+    if latest is None:
+        return tuple(stages)
+    written = [
+        each["time"]
+        for each in metadata.get("managedFields", [])
+        if each.get("subresource") == "status" and "time" in each
+    ]
+    if written:  # the server notes when the kubelet last wrote, which was soon after the latest change
+        skew = latest - datetime.fromisoformat(max(written))
+    else:
+        created = metadata["creationTimestamp"]
+        skew = datetime.fromisoformat(body["status"].get("startTime", created)) - datetime.fromisoformat(
+            created
+        )
+    return tuple(replace(stage, since=stage.since and stage.since - skew) for stage in stages)
 
 
 def _request(metadata: Json) -> Request | None:

@@ -8,6 +8,7 @@ import json
 import zlib
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from enum import StrEnum
 from typing import Any, Self
 
 from gpuvet.model.codec import DecodeError, Extensible, decode_stored, encode, is_known
@@ -16,6 +17,7 @@ from gpuvet.model.reasons import Reason, Verdict
 from gpuvet.model.report import Check, Finding, Report, Severity, finding, known_verdict
 from gpuvet.model.text import shared
 from gpuvet_operator.api.names import Json
+from gpuvet_operator.api.quarantine import QuarantineSpec
 from gpuvet_operator.api.request import Request
 
 
@@ -24,6 +26,7 @@ def _pack(facts: Json) -> bytes:
 
 
 _NO_FACTS = _pack({})
+_ENDS_OF_TIME = ("0001-", "9999-")  # adding to such a time overflows, so it counts as unreadable
 # The codec cannot read Annotated types, so this limit for the CRD is a field's metadata.
 _LABEL_VALUE = {"json_schema_extra": {"maxLength": 63}}
 
@@ -33,7 +36,9 @@ def _sharing_text(data: Any) -> Any:
         return {shared(key): _sharing_text(value) for key, value in data.items()}
     if isinstance(data, list):
         return list(map(_sharing_text, data))
-    return shared(data) if isinstance(data, str) else data
+    if isinstance(data, str):
+        return None if data.startswith(_ENDS_OF_TIME) else shared(data)
+    return data
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,6 +105,68 @@ class Failure(Extensible):
 
 
 @dataclass(frozen=True, slots=True)
+class Transition(Extensible):
+    at: datetime
+    """When the verdict or the reason changed."""
+    verdict: Verdict
+    """The verdict from then on."""
+    reason: Reason | None = None
+    """Its leading reason. Absent on a pass."""
+
+
+@dataclass(frozen=True, slots=True)
+class Hold(Extensible):
+    """A quarantined GPU in the node. This copy holds it while the GpuQuarantines cannot be read."""
+
+    uuid: str
+    reason: Reason
+    since: datetime | None = None
+    unsaved: QuarantineSpec | None = None  # its GpuQuarantine could not be written yet
+
+    @property
+    def name(self) -> str:
+        return self.uuid.lower()
+
+
+@dataclass(frozen=True, slots=True)
+class GpuFaults(Extensible):
+    """When each recent hardware failure of one GPU began."""
+
+    uuid: str
+    began: tuple[datetime, ...] = ()
+    ongoing: bool = False  # the GPU has not recovered from the last one
+
+
+class Obstacle(StrEnum):
+    """What keeps our pod from measuring a node. None of these says anything about its GPUs."""
+
+    QUOTA = "Quota"
+    REFUSED = "Refused"
+    IMAGE_PULL = "ImagePull"
+    NOT_STARTED = "NotStarted"
+    CRASHED = "Crashed"
+    STUCK_POD = "StuckPod"
+
+    @property
+    def is_watched(self) -> bool:
+        """Whether the operator notices when it ends, and so need not back off."""
+        return self in (Obstacle.QUOTA, Obstacle.STUCK_POD)
+
+
+@dataclass(frozen=True, slots=True)
+class Blocked(Extensible):
+    """The latest attempt at a run, if it measured nothing for a cause of our own."""
+
+    request: Request
+    pod_uid: str
+    at: datetime
+    obstacle: Obstacle
+    reason: Reason
+    message: str
+    attempts: int = 1
+
+
+@dataclass(frozen=True, slots=True)
 class State(Extensible):
     last_run: LastRun | None = None
     gpu_results: GpuResults | None = None
@@ -121,6 +188,11 @@ class State(Extensible):
     starting_since: datetime | None = None  # the node joined or rebooted then, and has not passed since
     seen_boot: str | None = None  # a boot that no run has measured yet
     gated_since: datetime | None = None
+    gpu_uuids: tuple[str, ...] | None = None  # the physical GPUs that runs have seen in the node
+    gpu_faults: tuple[GpuFaults, ...] | None = None
+    quarantined: tuple[Hold, ...] | None = None
+    blocked: Blocked | None = None
+    untested_since: datetime | None = None  # the first run, while none is known to have run a kernel
 
 
 @dataclass(frozen=True, slots=True)
@@ -176,6 +248,10 @@ class Record(Extensible):
     """The node's boot ID when it was measured."""
     measured_at: datetime | None = None
     """When it was measured."""
+    tested_at: datetime | None = None
+    """When a kernel last ran on one of the node's GPUs. It is earlier than measuredAt while all are busy."""
+    history: tuple[Transition, ...] | None = None
+    """The last 20 changes of verdict or reason, newest first."""
     state: State = field(default_factory=State)
     """What the operator remembers between runs. Not for other programs to read."""
     gpus_tested: int | None = None
@@ -238,6 +314,19 @@ class Record(Extensible):
         """Whether the last run found the node's GPUs set aside for virtual machines, and excused it."""
         return self.verdict is Verdict.UNKNOWN and any(map(shows_vm_host, self.findings))
 
+    @property
+    def quarantined(self) -> tuple[Hold, ...]:
+        """While there is one, the verdict is Failed whatever the last run found."""
+        return self.state.quarantined or ()
+
+    @property
+    def last_tested(self) -> datetime | None:
+        """`tested_at`, or what follows for a report from before that field."""
+        run = self.state.last_run
+        if self.tested_at or run is None or run.verdict is not Verdict.PASSED:
+            return self.tested_at
+        return None if any(f.reason is Reason.GPU_BUSY for f in self.findings) else self.measured_at
+
     def workload(self, name: str | None) -> WorkloadResult | None:
         return next((result for result in self.workloads if result.name == name), None)
 
@@ -251,6 +340,19 @@ class Record(Extensible):
 
     def showing(self, report: Report) -> Self:
         return replace(self, verdict=report.verdict, reason=report.reason, findings=report.findings)
+
+    def read_facts(self) -> Facts:
+        try:
+            return decode_stored(Facts, json.loads(zlib.decompress(self.facts)), "facts", salvage=True)
+        except DecodeError:
+            return Facts()
+
+    def without_details(self) -> Self:
+        """Drop what a pod may have filled with anything, for when the API server refuses the whole."""
+        findings = (
+            f if f.check is Check.CLUSTER else replace(f, evidence={}, originals=()) for f in self.findings
+        )
+        return replace(self, findings=tuple(findings), gpus=None, gpus_total=None, facts=_NO_FACTS)
 
     def with_facts(self, facts: Facts) -> Self:
         return replace(

@@ -12,14 +12,16 @@ from gpuvet_operator.api.config import Config
 from gpuvet_operator.api.dra import DraOffer, ResourceSlice, highest
 from gpuvet_operator.api.names import Json
 from gpuvet_operator.api.node import Node
-from gpuvet_operator.api.pod import Pod
+from gpuvet_operator.api.pod import Pod, RefusedDeletion
+from gpuvet_operator.api.quarantine import Quarantine, Quarantines
 from gpuvet_operator.api.record import Record
 from gpuvet_operator.api.validation import Validation, selecting
 from gpuvet_operator.controller.queue import WorkQueue
 from gpuvet_operator.fleet.ownership import Fleet, fleets
-from gpuvet_operator.kube.client import NODES, REPORTS, VALIDATIONS, Resource, validator_pods
-from gpuvet_operator.kube.store import Store
+from gpuvet_operator.kube.client import NODES, QUARANTINES, REPORTS, VALIDATIONS, Resource, validator_pods
+from gpuvet_operator.kube.store import TolerantStore
 from gpuvet_operator.nodes.gating import BudgetUse, budget_use
+from gpuvet_operator.nodes.quarantine import known_gpus
 from gpuvet_operator.pods.job import Job
 
 RUNTIME_CLASSES = Resource("node.k8s.io/v1", "runtimeclasses")
@@ -32,14 +34,18 @@ class Cluster:
         self.queue = WorkQueue()
         self.changed = asyncio.Event()  # some GpuValidation's status may be out of date
         self.jobs: dict[str, Job] = {}
-        self.nodes = Store(Node.from_json, self._node_object_changed)
-        self.reports = Store(Record.from_json, self._node_changed)
-        self.pods = Store(Pod.from_json, self._pod_changed)
-        self.validations = Store(Validation.from_json, self._validation_changed)
-        self.runtime_classes: Store[bool] = Store(lambda _: True, self._runtime_class_changed)
-        self.slices = Store(ResourceSlice.from_json, self._slice_changed)  # SliceWatcher fills it, not kopf
+        self.nodes = TolerantStore(Node.from_json, self._node_object_changed)
+        self.reports = TolerantStore(Record.from_json, self._node_changed)
+        self.pods = TolerantStore(Pod.from_json, self._pod_changed)
+        self.validations = TolerantStore(Validation.from_json, self._validation_changed)
+        self.runtime_classes: TolerantStore[bool] = TolerantStore(lambda _: True, self._runtime_class_changed)
+        # These two have watchers of their own, and the rest are kopf's.
+        self.slices = TolerantStore(ResourceSlice.from_json, self._slice_changed)
+        self.quarantines = TolerantStore(Quarantine.from_json, self._quarantine_changed)
+        self.quarantines_available = False
+        self.undeletable: dict[str, RefusedDeletion] = {}  # by pod UID
         self.pod_resource = validator_pods(config.namespace)
-        self.stores: dict[Resource, Store[Any]] = {
+        self.stores: dict[Resource, TolerantStore[Any]] = {
             RUNTIME_CLASSES: self.runtime_classes,
             VALIDATIONS: self.validations,
             NODES: self.nodes,
@@ -49,6 +55,7 @@ class Cluster:
         self._sandbox_errors: dict[str, str] = {}  # by pod UID
         self._discovered: set[str] = set()  # nodes with feature discovery's labels
         self._slices_known = False
+        self._last_seen_in: dict[str, tuple[str, ...]] = {}  # the names of each node's quarantines
         self._dra_offers: dict[str, dict[str, DraOffer]] = {}  # by node, and then by slice
         self._owners: dict[str, tuple[str, BudgetUse]] = {}  # each node's validation
         self._owned: Counter[tuple[str, BudgetUse]] = Counter()
@@ -66,9 +73,34 @@ class Cluster:
             for name in self.nodes.items:
                 self.queue.add(name)
 
+    def quarantines_for(self, node: str) -> Quarantines:
+        return Quarantines(
+            self.quarantines.items, self._last_seen_in.get(node, ()), self.quarantines_available
+        )
+
+    def set_quarantines_available(self, available: bool) -> None:
+        if available != self.quarantines_available:
+            self.quarantines_available = available
+            for name, record in self.reports.items.items():
+                if record.quarantined:
+                    self.queue.add(name)
+
+    def store_of(self, resource: Resource) -> TolerantStore[Any]:
+        return self.quarantines if resource is QUARANTINES else self.stores[resource]
+
+    def is_in_doubt(self, node: str) -> bool:
+        """Say whether an object that cannot be read may be why no GpuValidation seems to own the node."""
+        record = self.reports.items.get(node)
+        return node in self.nodes.unreadable or bool(
+            record and record.validation in self.validations.unreadable
+        )
+
     def pod_for(self, node: str) -> Pod | None:
         pod = self.pods.items.get(names.pod_name(node))
-        return pod and replace(pod, sandbox_error=self._sandbox_errors.get(pod.uid))
+        if pod is None:
+            return None
+        undeletable = None if pod.deleting else self.undeletable.get(pod.uid)
+        return replace(pod, sandbox_error=self._sandbox_errors.get(pod.uid), undeletable=undeletable)
 
     def free_pod_slots(self, validation: str) -> int:
         job = self.jobs.get(validation)
@@ -84,14 +116,16 @@ class Cluster:
         pulls = sum(
             pod.owner_uid == job.validation.uid
             and pod.pulling
+            and not (pod.finished and pod.uid in self.undeletable)
             and (pod.deleted is None or pod.deleted > forgotten)
             for pod in self.pods.items.values()
         )
         return min(limit - pulls, max(limit, spec.max_concurrent) - pods)
 
     def _live(self, job: Job) -> list[Pod]:
-        # A pod that will not end, as on a dead node, must not hold up the rest of the fleet.
-        return [p for p in self.pods.items.values() if p.owner_uid == job.validation.uid and not p.deleting]
+        # A pod that will not end, as on a dead node, or that may not be deleted, must not hold up the others.
+        own = (pod for pod in self.pods.items.values() if pod.owner_uid == job.validation.uid)
+        return [pod for pod in own if not (pod.deleting or pod.uid in self.undeletable)]
 
     def free_taints(self, validation: str) -> int:
         if (job := self.jobs.get(validation)) is None:
@@ -137,8 +171,23 @@ class Cluster:
     def _pod_changed(self, _: str, before: Pod | None, pod: Pod | None) -> None:
         if before and (pod is None or pod.uid != before.uid):
             self._sandbox_errors.pop(before.uid, None)
+            self.undeletable.pop(before.uid, None)
         if known := pod or before:
             self.queue.add(known.node)
+
+    def _quarantine_changed(self, name: str, before: Quarantine | None, after: Quarantine | None) -> None:
+        if before and before.node:
+            if rest := tuple(each for each in self._last_seen_in.pop(before.node) if each != name):
+                self._last_seen_in[before.node] = rest
+            self.queue.add(before.node)
+        if after and after.node:
+            self._last_seen_in[after.node] = (*self._last_seen_in.get(after.node, ()), name)
+            self.queue.add(after.node)
+        # Searching every report is slow, and needed only where the quarantine does not say who has the GPU.
+        for node, record in self.reports.items.items() if not (after and after.node) else ():
+            uuids = known_gpus(record) if after else [hold.uuid for hold in record.quarantined]
+            if name in map(str.lower, uuids):
+                self.queue.add(node)
 
     def _slice_changed(self, name: str, before: ResourceSlice | None, after: ResourceSlice | None) -> None:
         if before:

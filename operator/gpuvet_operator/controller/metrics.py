@@ -14,15 +14,18 @@ from gpuvet.model.report import Finding, known_verdict
 from gpuvet.model.text import plain
 from gpuvet.model.versions import numbers
 from gpuvet_operator.api import names
+from gpuvet_operator.api.record import Obstacle
 from gpuvet_operator.api.spec import Spec
 from gpuvet_operator.controller.cluster_state import Cluster
 from gpuvet_operator.controller.exposition import Sample, exposition
 from gpuvet_operator.controller.lease import Lease
+from gpuvet_operator.controller.other_releases import OtherReleases
 from gpuvet_operator.fleet.ownership import STATES, WORKLOAD_STATES, Fleet, Member
 from gpuvet_operator.kube.client import Api
 from gpuvet_operator.kube.resync import Resync
 from gpuvet_operator.nodes.freshness import maintenance_in_progress, upgrade_failed
 from gpuvet_operator.nodes.labels_and_conditions import label_faults, labels
+from gpuvet_operator.nodes.timeline import untested_since
 
 # Each metric's name, labels and meaning. docs/reference/metrics.md is made from these.
 FLEET_METRICS = {
@@ -34,6 +37,12 @@ FLEET_METRICS = {
     "node_gpus": ("node model", "The GPUs that were measured."),
     "node_last_run_timestamp_seconds": ("node", "When the node was last measured."),
     "node_last_run_duration_seconds": ("node", "From the last pod's creation to its verdict."),
+    "node_untested_since_timestamp_seconds": (
+        "node",
+        "When a kernel last ran. Present only if the last attempt ran none, as on a busy node.",
+    ),
+    "node_quarantined_gpu": ("node uuid reason", "1 for each quarantined GPU in the node."),
+    "node_blocked": ("node cause", f"1 while gpuvet's pod cannot run. The causes are {', '.join(Obstacle)}."),
     "node_missed_intervals": ("node validation", "Whole intervals in which no run has ended. Absent at 0."),
     "node_excused": ("node cause", "1 while the node raises no alert."),
     "node_driver_skew": (
@@ -44,6 +53,7 @@ FLEET_METRICS = {
     "workload_finding": ("node workload reason severity", "1 for each finding on a workload's image."),
     "validation_nodes": ("validation state", "Nodes that are passed, failed, unknown or pending."),
     "validation_busy_nodes": ("validation", "Those of its unknown nodes whose GPUs are in use."),
+    "validation_blocked_nodes": ("validation cause", "Nodes on which gpuvet's pod cannot run. Absent at 0."),
     "validation_mislabelled_nodes": ("validation", "Nodes with a wrong or missing NVIDIA label."),
     "validation_reason_nodes": ("validation verdict reason", "Nodes without a pass, by leading reason."),
     "validation_driver_nodes": ("validation driver_version cuda_version", "Nodes by measured driver."),
@@ -63,6 +73,13 @@ OPERATOR_METRICS = {
     "operator_leader": ("", "1 on the replica that holds the Lease."),
     "operator_queued_nodes": ("", "Nodes waiting for the leader to look at them."),
     "operator_erring_nodes": ("", "Nodes whose last update ended in an error."),
+    "operator_undeletable_pods": ("", "Pods of gpuvet's whose deletion is refused."),
+    "operator_unreadable_objects": ("resource", "Objects that the operator cannot read. Absent at 0."),
+    "operator_quarantines_available": (
+        "",
+        "On the leader: 0 if the GpuQuarantine CRD or its RBAC is missing.",
+    ),
+    "operator_standing_down": ("active_namespace", "1 while this release waits, since another one runs."),
     "operator_last_sync_timestamp_seconds": ("", "When the API server last answered a list."),
     "operator_api_requests_total": ("method code", "Requests by answer; code 0 is none."),
 }
@@ -88,6 +105,7 @@ class FleetCollector:
         parts: list[Iterable[Sample]] = [[("build_info", [__version__], 1)]]
         for fleet in self._fleets():
             parts += [_nodes(fleet), _totals(fleet), _workloads(fleet), _for_alerts(fleet, self._clock())]
+            parts.append(_holds_and_obstacles(fleet))
         return exposition(FLEET_METRICS, chain(*parts))
 
 
@@ -118,6 +136,13 @@ def _counted(findings: Iterable[Finding]) -> Iterator[Finding]:
             yield found
 
 
+def _wrong_labels(fault: Finding) -> Iterable[str]:
+    """Anyone who may edit a report can put anything into its evidence."""
+    entries = fault.evidence.get("labels")
+    named = (e.get("label") for e in entries if isinstance(e, dict)) if isinstance(entries, list) else ()
+    return dict.fromkeys(label for label in named if isinstance(label, str))
+
+
 def _nodes(fleet: Fleet) -> Iterator[Sample]:
     validation, drivers = fleet.job.validation.name, Counter[tuple[str, ...]]()
     for member in fleet.members:
@@ -130,8 +155,7 @@ def _nodes(fleet: Fleet) -> Iterator[Sample]:
         for series in dict.fromkeys((f.check, f.reason, f.severity) for f in _counted(record.findings)):
             yield "node_finding", [node, *series], 1
         for fault in label_faults(record):
-            for entry in fault.evidence.get("labels", []):
-                yield "node_label_mismatch", [node, entry["label"]], 1
+            yield from (("node_label_mismatch", [node, label], 1) for label in _wrong_labels(fault))
         node_labels = labels(record)
         versions = (node_labels.get(names.DRIVER_VERSION, ""), node_labels.get(names.CUDA_VERSION, ""))
         drivers[versions] += 1
@@ -203,12 +227,30 @@ def _for_alerts(fleet: Fleet, now: datetime) -> Iterator[Sample]:
                 yield "node_driver_skew", [name, validation.name, *key, driver, usual], 1
 
 
+def _holds_and_obstacles(fleet: Fleet) -> Iterator[Sample]:
+    """A healthy, idle node has none of these."""
+    causes = Counter[str]()
+    for member in fleet.members:
+        node, record = member.node.name, member.record
+        yield from (
+            ("node_quarantined_gpu", [node, hold.uuid, hold.reason], 1) for hold in record.quarantined
+        )
+        if since := untested_since(record):
+            yield "node_untested_since_timestamp_seconds", [node], since.timestamp()
+        if blocked := record.state.blocked:
+            causes[blocked.obstacle] += 1
+            yield "node_blocked", [node, blocked.obstacle], 1
+    yield from (("validation_blocked_nodes", [fleet.job.validation.name, c], n) for c, n in causes.items())
+
+
 def _excuse(member: Member, spec: Spec, now: datetime) -> str | None:
     """Return the cause for which the node should raise no alert, if there is one."""
     node, state = member.node, member.record.state
     since = state.starting_since if state.last_run else node.created
     # The grace has already turned into Unknown each failure that a driver's installation can explain.
-    failed = state.last_run is not None and state.last_run.verdict is Verdict.FAILED
+    failed = bool(state.quarantined) or (
+        state.last_run is not None and state.last_run.verdict is Verdict.FAILED
+    )
     # The GPU Operator leaves its cordon on a node whose upgrade has failed. That is no planned maintenance.
     abandoned = upgrade_failed(state) and member.record.verdict is not Verdict.PASSED
     causes = {
@@ -225,7 +267,10 @@ def _excuse(member: Member, spec: Spec, now: datetime) -> str | None:
 
 
 class OperatorCollector:
-    def __init__(self, cluster: Cluster, lease: Lease, resync: Resync, apis: Sequence[Api]) -> None:
+    def __init__(
+        self, cluster: Cluster, lease: Lease, others: OtherReleases, resync: Resync, apis: Sequence[Api]
+    ) -> None:
+        self._others = others
         self._cluster, self._lease, self._resync, self._apis = cluster, lease, resync, apis
 
     def text(self) -> str:
@@ -237,8 +282,16 @@ class OperatorCollector:
         yield "operator_queued_nodes", [], len(cluster.queue) * leads
         yield "operator_erring_nodes", [], cluster.queue.failing
         yield "operator_last_sync_timestamp_seconds", [], self._resync.succeeded_at
+        yield "operator_undeletable_pods", [], len(cluster.undeletable)
+        for resource, store in cluster.stores.items():
+            if store.unreadable:
+                yield "operator_unreadable_objects", [resource.plural], len(store.unreadable)
+        if leads:
+            yield "operator_quarantines_available", [], cluster.quarantines_available
+        if active := self._others.active:
+            yield "operator_standing_down", [active], 1
         # Unselected nodes are included, since nothing will ever lift their start-up taint.
-        for node in cluster.nodes.items.values():
+        for node in () if active else cluster.nodes.items.values():
             yield from (("node_tainted", [node.name, key], 1) for key in filter(node.has_taint, names.TAINTS))
         answers = sum((api.answers for api in self._apis), Counter[tuple[str, int]]())
         for (method, code), count in answers.items():

@@ -1,7 +1,7 @@
 """Each GpuValidation's limit on pods or on tainted nodes, with a queue of the nodes that wait."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 
 class Slots:
@@ -15,6 +15,10 @@ class Slots:
             lambda: defaultdict(dict)
         )
         self._positions: dict[str, tuple[str, int]] = {}
+
+    @property
+    def waiting(self) -> Iterable[str]:
+        return self._positions.keys()
 
     def acquire(self, node: str, validation: str, rank: int = 0) -> bool:
         """Take a slot, or queue for one. The lowest rank goes first."""

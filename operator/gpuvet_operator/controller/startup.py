@@ -16,11 +16,13 @@ from gpuvet_operator.api.config import Config
 from gpuvet_operator.controller.cluster_state import Cluster
 from gpuvet_operator.controller.lease import Lease, LeaseLost
 from gpuvet_operator.controller.metrics import FleetCollector, OperatorCollector
+from gpuvet_operator.controller.other_releases import OtherReleases
 from gpuvet_operator.controller.reconcile import Reconciler
 from gpuvet_operator.controller.server import application, serve
 from gpuvet_operator.controller.status import keep_statuses
 from gpuvet_operator.controller.watches import Tasks, watch_fleet, watch_pods
 from gpuvet_operator.kube.client import Api
+from gpuvet_operator.kube.quarantines import QuarantineWatcher
 from gpuvet_operator.kube.resync import Resync
 from gpuvet_operator.kube.slices import SliceWatcher
 from gpuvet_operator.kube.stall_detector import StallDetector
@@ -28,6 +30,7 @@ from gpuvet_operator.kube.stall_detector import StallDetector
 logger = logging.getLogger("gpuvet_operator")
 
 _WORKERS = 8
+_RETRY_SECONDS = 2
 
 
 async def _until_one_ends(tasks: Tasks) -> None:
@@ -46,16 +49,24 @@ async def _work(cluster: Cluster, api: Api, resync: Resync, stalls: StallDetecto
     await resync.everything()
     slices = SliceWatcher(api, cluster.slices, cluster.set_slices_known)
     await slices.load()
+    quarantines = QuarantineWatcher(api, cluster.quarantines, cluster.set_quarantines_available)
+    while not await quarantines.load():  # noqa: ASYNC110 (a node must not pass for want of this list)
+        await asyncio.sleep(_RETRY_SECONDS)
     clock = partial(datetime.now, UTC)
     reconciler = Reconciler(cluster, api, stalls, clock)
     workers = (cluster.queue.work(reconciler) for _ in range(_WORKERS))
-    await asyncio.gather(*workers, keep_statuses(cluster, api, stalls, clock), slices.for_ever())
+    watchers = (slices.for_ever(), quarantines.for_ever())
+    await asyncio.gather(*workers, keep_statuses(cluster, api, stalls, clock), *watchers)
 
 
-async def _lead(cluster: Cluster, api: Api, lease: Lease, resync: Resync, stalls: StallDetector) -> None:
+async def _lead(
+    cluster: Cluster, api: Api, lease: Lease, others: OtherReleases, resync: Resync, stalls: StallDetector
+) -> None:
     """Until it has the Lease, a replica only keeps its caches and serves metrics."""
+    await others.wait_for_turn()
     await lease.acquire()
-    own = map(asyncio.create_task, (lease.keep(), _work(cluster, api, resync, stalls)))
+    await others.require_turn()  # two releases may have started together
+    own = map(asyncio.create_task, (lease.keep(), others.keep_turn(), _work(cluster, api, resync, stalls)))
     await _until_one_ends([*await watch_pods(cluster, resync), *own])
 
 
@@ -64,7 +75,8 @@ async def operate(config: Config, host: str | None, port: int, writes_per_second
     # An event that touches the whole fleet must not flood the API server.
     write_limit = AsyncLimiter(writes_per_second, time_period=1)
     # Under its pod's name, a restarted container has the Lease back at once.
-    lease = Lease(api, config.namespace, os.getenv("POD_NAME") or f"{socket.gethostname()}-{os.getpid()}")
+    identity = os.getenv("POD_NAME") or f"{socket.gethostname()}-{os.getpid()}"
+    lease, others = Lease(api, config.namespace, identity), OtherReleases(api, config.namespace, identity)
     resync = Resync(cluster.stores, api, stalls)
 
     async def before_write() -> None:
@@ -75,12 +87,15 @@ async def operate(config: Config, host: str | None, port: int, writes_per_second
     writer = api.guarded(before_write)
     # As a container's first process, it would otherwise ignore SIGTERM until kopf takes over.
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, os._exit, 0)
-    collectors = (FleetCollector(cluster.fleets), OperatorCollector(cluster, lease, resync, (api, writer)))
+    collectors = (
+        FleetCollector(lambda: [] if others.active else cluster.fleets()),  # or every alert would fire twice
+        OperatorCollector(cluster, lease, others, resync, (api, writer)),
+    )
     await serve(application([each.text for each in collectors], lambda: resync.synced, stalls), host, port)
     # Waiting here means that the CRDs exist before kopf looks for them, which it does only once.
     await resync.everything()
     logger.info("gpuvet %s sees %d nodes", __version__, len(cluster.nodes.items))
-    own = map(asyncio.create_task, (_lead(cluster, writer, lease, resync, stalls), resync.for_ever()))
+    own = map(asyncio.create_task, (_lead(cluster, writer, lease, others, resync, stalls), resync.for_ever()))
     code = 0
     try:
         await _until_one_ends([*await watch_fleet(cluster, resync), *own])

@@ -44,6 +44,8 @@ async def keep_statuses(
                 logger.warning("GpuValidation %s: cannot write its status: %r", name, error)
                 cluster.changed.set()
                 pause = max(pause, _RETRY_SECONDS)
+            except Exception:  # no single object may stop the operator
+                logger.exception("GpuValidation %s: cannot work out its status", name)
         await _pause(cluster, pause, tokens)
 
 

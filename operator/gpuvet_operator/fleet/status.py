@@ -145,7 +145,7 @@ def _with_transition_time(condition: Condition, fleet: Fleet, now: datetime) -> 
     unchanged_since = (
         datetime.fromisoformat(old["lastTransitionTime"])
         for old in validation.status.get("conditions", [])
-        if (old["type"], old["status"]) == (condition.type, condition.status)
+        if (old["type"], old["status"]) == (condition.type, condition.status) and "lastTransitionTime" in old
     )
     since = next(unchanged_since, now)
     return replace(condition, observed_generation=validation.generation, last_transition_time=since)

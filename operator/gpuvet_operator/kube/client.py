@@ -21,7 +21,7 @@ from gpuvet_operator.api import names
 from gpuvet_operator.api.names import Json
 
 PAGE_SIZE = 50  # a node of 26 KB takes 150 KB once parsed, and a few pages are alive at once
-JSON_PATCH, STRATEGIC_PATCH = "json-patch+json", "strategic-merge-patch+json"
+JSON_PATCH, MERGE_PATCH, STRATEGIC_PATCH = "json-patch+json", "merge-patch+json", "strategic-merge-patch+json"
 _TIMEOUT_SECONDS = 30
 _WATCH_SECONDS = 60  # short, since a dead connection is noticed only once this has passed
 _RETRIES, _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 3, 0.2, 10
@@ -72,6 +72,7 @@ NODES = Resource("v1", "nodes")
 EVENTS = Resource("v1", "events", "default")  # events about cluster-scoped objects may only be there
 VALIDATIONS = Resource(names.API_VERSION, "gpuvalidations")
 REPORTS = Resource(names.API_VERSION, "gpunodereports")
+QUARANTINES = Resource(names.API_VERSION, "gpuquarantines")
 
 
 def validator_pods(namespace: str | None) -> Resource:

@@ -3,10 +3,13 @@
 Those three race, so the resourceVersion decides which update is the latest.
 """
 
+import logging
 from collections.abc import AsyncIterator, Callable
 from typing import Generic, TypeVar
 
 from gpuvet_operator.api.names import Json
+
+logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
@@ -66,6 +69,30 @@ class Store(Generic[T]):
         else:
             self.items[name] = item
         self._on_change(name, before, item)
+
+
+class TolerantStore(Store[T]):
+    """For the operator, which no single object may stop. One that cannot be read keeps its last view."""
+
+    def __init__(
+        self, parse: Callable[[Json], T], on_change: Callable[[str, T | None, T | None], None]
+    ) -> None:
+        super().__init__(parse, on_change)
+        self.unreadable: set[str] = set()
+
+    def put(self, body: Json) -> None:
+        try:
+            super().put(body)
+        except Exception:
+            name, version = _identity(body)
+            logger.exception("Cannot read the %s %s", body.get("kind", "object"), name)
+            self._versions[name] = version
+            self._touched.add(name)
+            self.unreadable.add(name)
+
+    def _set(self, name: str, version: int, item: T | None) -> None:
+        self.unreadable.discard(name)
+        super()._set(name, version, item)
 
 
 def _identity(body: Json) -> tuple[str, int]:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from datetime import datetime, timedelta
 
+from gpuvet.model.facts import Model
 from gpuvet.model.reasons import Reason
 from gpuvet.model.report import Check, Finding, Report, badness, finding
 from gpuvet.rules.labels import VERSION_LABELS, expected_capacity, has_version_labels, label_findings
@@ -13,6 +14,7 @@ from gpuvet_operator.api.spec import Spec
 from gpuvet_operator.nodes.allocation import plugin_is_off, unallocatable
 from gpuvet_operator.nodes.freshness import maintenance_in_progress
 from gpuvet_operator.nodes.history import startup_ends
+from gpuvet_operator.nodes.own_trouble import obstacle_findings
 from gpuvet_operator.pods.job import Job
 
 # Long enough for a device plugin or feature discovery to restart, or for a node to boot and load its driver.
@@ -32,7 +34,7 @@ def audit(record: Record, node: Node, request: Request, job: Job, now: datetime)
     # A pod that requested GPUs has not seen them all, and CDI leaves out a MIG GPU with no instance.
     saw_all = not (run.request.gpus or run.request.mig_on_demand)
     counted = request.same_mig(run.request) and saw_all and not maintenance_in_progress(record.state)
-    gpus = (record.gpus or ()) if counted else ()
+    gpus = tuple(map(_well_formed, record.gpus or ())) if counted else ()
     miscounted = expected_capacity(node.labels, gpus, node.gpu_capacity) is not None
     state = _follow_timers(record, node, job, miscounted, now)
     record, starting = replace(record, state=state), startup_ends(state, job.validation.spec)
@@ -48,7 +50,12 @@ def audit(record: Record, node: Node, request: Request, job: Job, now: datetime)
         text = f"The node has had none of the nvidia.com/cuda.* labels since {since:%Y-%m-%d %H:%M} UTC."
         labels = [{"label": VERSION_LABELS[0], "measured": record.driver_version}]
         findings.append(finding(Check.CLUSTER, Reason.LABELS_MISSING, text, since=since, labels=labels))
-    return _with_cluster_findings(record, measured, findings)
+    return _with_cluster_findings(record, measured, [*findings, *obstacle_findings(record)])
+
+
+def _well_formed(model: Model) -> Model:
+    """The rules take a compute capability apart, and a pod or an edit can put anything there."""
+    return model if "." in (model.compute_capability or ".") else replace(model, compute_capability=None)
 
 
 def _with_cluster_findings(record: Record, measured: Report, findings: list[Finding]) -> Record:

@@ -26,7 +26,8 @@ def allocation_events(record: Record, before: Record, node: Node, now: datetime)
 
 
 def taint_event(record: Record, node: Node, now: datetime) -> Json:
-    text = f"Tainted {names.FAILED_TAINT} for {record.reason}. A pass lifts it."
+    once = ", once the node has no quarantined GPU" if record.quarantined else ""
+    text = f"Tainted {names.FAILED_TAINT} for {record.reason}. A pass lifts it{once}."
     return _event("GpuTaintAdded", text, node, now, normal=False)
 
 

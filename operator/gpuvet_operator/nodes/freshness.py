@@ -1,5 +1,6 @@
 """Reboots, driver upgrades and MIG changes: when to start no pod, and when a verdict is out of date."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from datetime import datetime, timedelta
 
@@ -9,7 +10,7 @@ from gpuvet.model.report import Check, Report, finding
 from gpuvet.model.versions import numbers
 from gpuvet_operator.api.dra import DraOffer
 from gpuvet_operator.api.node import Node
-from gpuvet_operator.api.record import Change, Record, State
+from gpuvet_operator.api.record import Change, LastRun, Record, State
 
 # A step of a change that lasts this long counts as stuck, and the node is validated anyway.
 STUCK_CHANGE = timedelta(minutes=30)
@@ -105,10 +106,31 @@ def _follow_change(record: Record, node: Node, now: datetime) -> Record:
 
 def _withdraw(record: Record, why: str) -> Record:
     run = record.state.last_run
-    if run is None or is_stale(record):
+    if run is None or (is_stale(record) and record.state.gpu_results is None):
         return record
+    record = replace(_made_stale(record, run, why).with_facts(Facts()), gpus_tested=None, gpus_total=None)
+    return record.with_state(gpu_results=None, failures=0)
+
+
+def _made_stale(record: Record, run: LastRun, why: str) -> Record:
     stale = Report(Verdict.UNKNOWN, (finding(Check.DRIVER, Reason.STALE, why),))
-    record = replace(record.showing(stale).with_facts(Facts()), gpus_tested=None, gpus_total=None)
-    return record.with_state(
-        last_run=replace(run, verdict=Verdict.UNKNOWN, misses=0), gpu_results=None, failures=0
-    )
+    record = replace(record.showing(stale), tested_at=record.last_tested)
+    return record.with_state(last_run=replace(run, verdict=Verdict.UNKNOWN, misses=0), blocked=None)
+
+
+def after_release(record: Record, uuids: Collection[str]) -> Record:
+    """A released GPU has no past, and the node passes again only with a new result on it."""
+    state, released = record.state, {uuid.lower() for uuid in uuids}
+    if results := state.gpu_results:
+        # A MIG instance's result does not name its GPU.
+        cards = {uuid.lower() for uuid in state.gpu_uuids or ()} - released
+        results = replace(
+            results,
+            verified=tuple(uuid for uuid in results.verified if uuid.lower() in cards),
+            faulty=tuple(result for result in results.faulty if result.gpu.uuid.lower() in cards),
+        )
+    faults = tuple(each for each in state.gpu_faults or () if each.uuid.lower() not in released)
+    record = record.with_state(gpu_results=results, gpu_faults=faults or None, changes=state.changes + 1)
+    if state.last_run is None or is_stale(record):
+        return record
+    return _made_stale(record, state.last_run, "A GPU was released from quarantine after the last run.")

@@ -28,9 +28,10 @@ def budget_use(node: Node) -> BudgetUse:
 def deserves_taint(record: Record, tainting: Tainting) -> bool:
     """Only failed runs count. For GpusNotAdvertised, a taint could keep the device plugin from returning."""
     run = record.state.last_run
-    if not (tainting.enabled and tainting.on_failure and run and run.verdict is Verdict.FAILED):
+    if not (tainting.enabled and tainting.on_failure):
         return False
-    return record.state.failures >= FAILURES_TO_CONFIRM or record.reason is Reason.DRIVER_HUNG
+    repeated = record.state.failures >= FAILURES_TO_CONFIRM or record.reason is Reason.DRIVER_HUNG
+    return bool(record.quarantined) or (run is not None and run.verdict is Verdict.FAILED and repeated)
 
 
 def follow_gate(record: Record, node: Node, tainting: Tainting, now: datetime) -> Record:
@@ -53,7 +54,7 @@ def taints_to_lift(record: Record, node: Node, tainting: Tainting, now: datetime
     run = record.state.last_run
     lifted = {
         # The run alone counts here too: the taint may be what keeps the device plugin from coming back.
-        names.FAILED_TAINT: (run and run.verdict is Verdict.PASSED)
+        names.FAILED_TAINT: (run and run.verdict is Verdict.PASSED and not record.quarantined)
         or record.hosts_vms
         or not (tainting.enabled and tainting.on_failure),
         names.STARTUP_TAINT: passed or (opens is not None and now >= opens),

@@ -1,13 +1,15 @@
 """Each GPU's latest result on this boot and driver, reused while a workload keeps the GPU busy."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from gpuvet.model.facts import Outcome, VectorAddResult
 from gpuvet.model.reasons import Reason, Verdict
-from gpuvet.model.report import Check, Report
+from gpuvet.model.report import Check, Finding, Report, Severity
 from gpuvet.rules import judge
 from gpuvet.rules.compute import is_busy, is_faulty
 from gpuvet_operator.api.record import GpuResults
+from gpuvet_operator.nodes.inventory import gpus_named
 
 
 def updated_results(known: GpuResults | None, report: Report) -> GpuResults:
@@ -48,4 +50,26 @@ def reuse_earlier_results(report: Report, known: GpuResults) -> Report:
         return result
 
     results = tuple(earlier_if_busy(result) for result in facts.vectoradd or ())
-    return judge(replace(facts, vectoradd=results)) if any(r.earlier for r in results) else report
+    if not any(result.earlier for result in results):
+        return report
+    judged = judge(replace(facts, vectoradd=results))
+    # The pod may know faults that our rules do not, and an earlier pass answers only for a busy GPU.
+    settled = {(Reason.GPU_BUSY, Verdict.UNKNOWN), *((f.reason, f.verdict) for f in judged.findings)}
+    doubts = (f for f in report.findings if f.verdict is not Verdict.PASSED)
+    return judged.adding(f for f in doubts if (f.reason, f.verdict) not in settled)
+
+
+def failures_hidden_by_load(before: Report | None, report: Report) -> Iterator[Finding]:
+    """Yield the failures of a kernel that this run could not try again, since their GPUs are now busy.
+
+    It covers those that leave no result to reuse: a hang, or a failure whose log could not be read.
+    """
+    if before is None or not any(f.reason is Reason.GPU_BUSY for f in report.findings):
+        return
+    facts, found_again = report.facts, {f.reason for f in report.findings if f.severity is Severity.ERROR}
+    tried = {r.gpu.uuid for r in facts.vectoradd or () if not (r.earlier or is_busy(r, facts))}
+    for found in before.findings:
+        of_a_kernel = found.check in (Check.VECTORADD, Check.CUPY) and found.severity is Severity.ERROR
+        uuids = {gpu["uuid"] for gpu in gpus_named(found)}
+        if of_a_kernel and found.reason not in found_again and not (uuids and uuids <= tried):
+            yield found

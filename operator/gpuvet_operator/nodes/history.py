@@ -3,6 +3,7 @@
 from dataclasses import replace
 from datetime import datetime, timedelta
 
+from gpuvet.model.facts import Facts
 from gpuvet.model.reasons import Blame, Reason, Trait, Verdict
 from gpuvet.model.report import Check, Finding, Report, Severity, finding, root_cause_first
 from gpuvet.rules.mig import MAY_LACK_INSTANCES
@@ -17,7 +18,9 @@ from gpuvet_operator.nodes.coverage import (
     failures_not_retested,
     too_few_gpus,
 )
-from gpuvet_operator.nodes.gpu_results import reuse_earlier_results, updated_results
+from gpuvet_operator.nodes.gpu_results import failures_hidden_by_load, reuse_earlier_results, updated_results
+from gpuvet_operator.nodes.own_trouble import blocked_by, same_boot_and_driver, verdict_stands
+from gpuvet_operator.nodes.timeline import note_kernel
 from gpuvet_operator.nodes.unhealthy_gpus import note_verified
 
 # A healthy driver can take many seconds to wake its GPUs, however short the user's timeout is.
@@ -40,16 +43,27 @@ _VM_HOST_FIX = (
 
 
 def conclude(record: Record, run: Run, node: Node, spec: Spec) -> Record:
-    """Return the record with this run as its latest."""
-    state, request = record.state, run.request
+    """Return the record with this run as its latest.
+
+    A failure that load keeps from being tried again counts as repeated, or work would shield a bad GPU.
+    """
+    state, request, blocked = record.state, run.request, blocked_by(record, run)
+    if blocked and verdict_stands(record, run):
+        return record.with_state(blocked=blocked, sandbox_failure=None)
+    record = note_kernel(record, run).with_state(blocked=blocked)
     if earlier := earlier_report_if_no_gpu_free(record, run):
+        repeats = earlier.verdict is Verdict.FAILED and run.report.reason is Reason.GPU_BUSY
+        record = record.with_state(failures=state.failures + repeats)
         return _with_last_run(record.showing(earlier), run, earlier.verdict)
     report = _excuse_vm_host(run.report, node)
     known = updated_results(state.gpu_results, report)
     report = reuse_earlier_results(report, known)
+    unchanged = same_boot_and_driver(record, run)
+    report = report.adding(failures_hidden_by_load(record.measured() if unchanged else None, report))
+    repeats = report.verdict is Verdict.FAILED
     if request.gpus and report.verdict is Verdict.PASSED:
         report = report.adding(failures_not_retested(record, run, node, spec))
-    only_earlier_failures = report.verdict is Verdict.FAILED and run.report.verdict is not Verdict.FAILED
+    only_earlier_failures = report.verdict is Verdict.FAILED and not repeats
     if request.gpus:
         report = report.adding(too_few_gpus(spec, report.facts))
     if any(map(is_hang, record.findings)):
@@ -60,7 +74,10 @@ def conclude(record: Record, run: Run, node: Node, spec: Spec) -> Record:
         report = _excuse(report, _startup_reasons(report), _STARTUP_HINT)
     report = _blame_the_node(report)
     record = record.with_state(count_drop=note_verified(state.count_drop, run, node))
-    record = record.showing(report).with_facts(report.facts).with_state(gpu_results=known, seen_boot=None)
+    record = record.showing(report).with_state(gpu_results=known, seen_boot=None)
+    # Workloads select on the driver's versions, which a run that measured nothing does not put in doubt.
+    if not (unchanged and report.verdict is Verdict.UNKNOWN and report.facts == Facts()):
+        record = record.with_facts(report.facts)
     if report.verdict is Verdict.PASSED:
         record = record.with_state(
             proven_access=request.access, failures=0, suspect=False, starting_since=None

@@ -6,6 +6,7 @@ from datetime import datetime
 from gpuvet.model.reasons import Verdict
 from gpuvet.model.text import plain
 from gpuvet_operator.api.record import Failure, Record
+from gpuvet_operator.nodes.inventory import gpus_named
 
 TAIL_LINES, TAIL_CHARACTERS = 20, 2000
 
@@ -19,9 +20,8 @@ def note_failure(record: Record, before: Record, log: str | None, now: datetime)
     uuids = dict.fromkeys(
         plain(gpu["uuid"], 80)
         for found in record.findings
-        if found.verdict is Verdict.FAILED and isinstance(gpus := found.evidence.get("gpus"), list)
-        for gpu in gpus[:64]
-        if isinstance(gpu, dict) and isinstance(gpu.get("uuid"), str)
+        if found.verdict is Verdict.FAILED
+        for gpu in gpus_named(found)
     )
     failure = Failure(
         now.replace(microsecond=0),

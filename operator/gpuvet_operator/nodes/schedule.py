@@ -13,6 +13,7 @@ from gpuvet_operator.api.request import Request
 from gpuvet_operator.api.spec import Spec
 from gpuvet_operator.nodes.freshness import is_stale, maintenance_in_progress
 from gpuvet_operator.nodes.history import startup_ends
+from gpuvet_operator.nodes.own_trouble import standing_obstacle
 
 FIRST_RETRY = timedelta(seconds=30)
 LONGEST_RETRY = timedelta(minutes=10)
@@ -37,6 +38,11 @@ def due(record: Record, node: Node, request: Request, spec: Spec, now: datetime)
     state = record.state
     if state.last_run is None or state.sandbox_failure or is_stale(record):
         return Rank.WAITING
+    routine, blocked = routine_run_at(record, spec), standing_obstacle(record)
+    # No run is ever due two intervals ahead, unless the stored time is wrong.
+    too_soon = routine is not None and now < routine < now + 2 * spec.interval
+    if blocked and blocked.request == request and too_soon:
+        return None
     gated = node.has_taint(names.STARTUP_TAINT) and record.verdict is Verdict.UNKNOWN
     # A count that flaps must not start a run each time, so its change alone may have to wait.
     deferred = now < (recount_at(record) or now)
@@ -44,8 +50,7 @@ def due(record: Record, node: Node, request: Request, spec: Spec, now: datetime)
         record, replace(request, capacity=state.last_run.request.capacity) if deferred else request
     ):
         return Rank.WAITING if gated else Rank.REQUESTED
-    routine = routine_run_at(record, spec)
-    if node.cordoned or (routine and now < routine):
+    if node.cordoned or too_soon:
         return None
     return Rank.WAITING if gated else Rank.ROUTINE
 
@@ -81,6 +86,11 @@ def routine_run_at(record: Record, spec: Spec) -> datetime | None:
     run, at = record.state.last_run, record.measured_at
     if run is None or at is None:
         return None
+    blocked = record.state.blocked
+    if blocked and blocked.obstacle.is_watched:
+        return blocked.at
+    if blocked and standing_obstacle(record):
+        return blocked.at + min(backoff(blocked.attempts), LONGEST_RETRY, spec.interval)
     if not run.misses or record.hosts_vms:
         return at + spec.interval * (1 - jitter(run.pod_uid))
     ends = startup_ends(record.state, spec)
@@ -93,7 +103,7 @@ def routine_run_at(record: Record, spec: Spec) -> datetime | None:
 
 
 def backoff(misses: int) -> timedelta:
-    return FIRST_RETRY * (1 << min(misses - 1, 10))
+    return FIRST_RETRY * (1 << max(0, min(misses - 1, 10)))
 
 
 def jitter(pod_uid: str) -> float:

@@ -13,6 +13,7 @@ from gpuvet_operator.api.node import Node
 from gpuvet_operator.api.record import CountDrop, Record
 from gpuvet_operator.api.request import Run
 from gpuvet_operator.nodes.allocation import shortfall_grace
+from gpuvet_operator.nodes.inventory import gpus_named
 
 
 def follow_unhealthy_count(record: Record, node: Node, now: datetime) -> Record:
@@ -45,20 +46,20 @@ def note_verified(drop: CountDrop | None, run: Run, node: Node) -> CountDrop | N
 
 
 def withdraw_expired_pass(record: Record) -> Record:
-    """WorkloadRun a pass into GpuBusy if it rests on earlier results that have expired."""
+    """Turn a pass into GpuBusy if it rests on earlier results that have expired."""
     state, run = record.state, record.state.last_run
     reuse = next((f for f in record.findings if f.reason is Reason.GPU_BUSY), None)
     if not (state.unhealthy_gpus and reuse and run and run.verdict is Verdict.PASSED):
         return record
     verified = state.gpu_results.verified if state.gpu_results else ()
     # The finding lists no GPU if the scheduler had none to give the pod.
-    busy = reuse.evidence.get("gpus", ())
-    expired = [gpu for gpu in busy if gpu.get("uuid") not in verified]
+    busy = gpus_named(reuse)
+    expired = [gpu for gpu in busy if gpu["uuid"] not in verified]
     if verified and not expired:
         return record
     text = "The device plugin has marked a GPU unhealthy, and the GPUs in use have not been tested since."
     cause = finding(reuse.check, Reason.GPU_BUSY, text, gpus=expired or None)
     report = Report(Verdict.UNKNOWN, (cause, *(f for f in record.findings if f is not reuse)))
-    tested = (record.gpus_tested or 0) - len({gpu.get("index") for gpu in expired}) if verified else 0
+    tested = (record.gpus_tested or 0) - len({str(gpu.get("index")) for gpu in expired}) if verified else 0
     record = replace(record.showing(report), gpus_tested=tested)
     return record.with_state(last_run=replace(run, verdict=Verdict.UNKNOWN, misses=1))

@@ -1,6 +1,6 @@
 """The node's pod: whether its result is still wanted, what it adds to the record, and when it should go."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from gpuvet.model.facts import Facts
@@ -8,10 +8,11 @@ from gpuvet.model.reasons import Reason, Verdict
 from gpuvet.model.report import Check, Report, finding
 from gpuvet_operator.api.node import Node
 from gpuvet_operator.api.pod import Pod
-from gpuvet_operator.api.record import Record, SandboxFailure
+from gpuvet_operator.api.record import Obstacle, Record, SandboxFailure
 from gpuvet_operator.api.request import Request, Run
 from gpuvet_operator.nodes.freshness import is_stale, refresh
 from gpuvet_operator.nodes.history import conclude, is_hang
+from gpuvet_operator.nodes.own_trouble import standing_obstacle
 from gpuvet_operator.nodes.schedule import due
 from gpuvet_operator.pods.job import Job
 from gpuvet_operator.pods.outcome import (
@@ -24,12 +25,19 @@ from gpuvet_operator.pods.outcome import (
 )
 
 STUCK_AFTER = timedelta(minutes=3)  # the kubelet gives up on stopping a container after two
+REFUSED_FOR = timedelta(seconds=30)  # longer than an API server or a webhook takes to restart
+
+
+@dataclass(frozen=True)
+class FollowedPod:
+    record: Record  # with what the pod has shown
+    run: Run | None = None  # as the pod reported it, if it has just ended
+    output: str | None = None  # if it has just failed the node
 
 
 def follow_pod(
     record: Record, node: Node, pod: Pod | None, job: Job, now: datetime
-) -> tuple[Record, str | None] | NeedsLog:
-    """Return the record with what the pod has shown, and the pod's output if it has just failed the node."""
+) -> FollowedPod | NeedsLog:
     request = job.request(node, record)
     if record.state.sandbox_failure and not record.state.sandbox_failure.request.still_holds(request):
         record = record.with_state(sandbox_failure=None)
@@ -39,13 +47,12 @@ def follow_pod(
             return result
         if isinstance(result, NoSandbox):
             failure = SandboxFailure(pod.request, pod.uid, result.message, result.unscheduled)
-            return record.with_state(sandbox_failure=failure), None
+            return FollowedPod(record.with_state(sandbox_failure=failure))
         if result is not None:
             return _take_result(record, result, node, pod, pod.request, job, now)
-    # A deleted pod lingers until its image pull ends, which is no fault of the node.
-    elif pod and pod.deleted and not pod.pulling and node.ready and now >= pod.deleted + STUCK_AFTER:
+    elif pod and _is_stuck(pod, node, now):
         record = _with_stuck_pod(record, node, pod, job, request, now)
-    return record, None
+    return FollowedPod(record)
 
 
 def should_delete(pod: Pod, job: Job, record: Record, request: Request, now: datetime) -> bool:
@@ -67,8 +74,9 @@ def pod_deadlines(pod: Pod, job: Job) -> list[datetime | None]:
 
 def _is_awaited(pod: Pod, job: Job, record: Record, request: Request) -> bool:
     """Say whether this pod's result is wanted and not yet stored."""
-    run, failure = record.state.last_run, record.state.sandbox_failure
-    if pod.deleting or pod.workload or pod.uid in (run and run.pod_uid, failure and failure.pod_uid):
+    state, failure = record.state, record.state.sandbox_failure
+    stored = {each.pod_uid for each in (state.last_run, failure, state.blocked) if each}
+    if pod.deleting or pod.undeletable or pod.workload or stored & {pod.uid, _stuck_run_id(pod)}:
         return False
     if pod.owner_uid != job.validation.uid or not pod.stages or pod.driver_only != (failure is not None):
         return False
@@ -77,37 +85,56 @@ def _is_awaited(pod: Pod, job: Job, record: Record, request: Request) -> bool:
 
 def _take_result(
     record: Record, report: Report, node: Node, pod: Pod, asked: Request, job: Job, now: datetime
-) -> tuple[Record, str | None] | NeedsLog:
+) -> FollowedPod | NeedsLog:
     spec = job.validation.spec
     if failure := record.state.sandbox_failure:
         offered = node.offers(spec.gpu_access.resource_name) > 0
         report, asked = with_sandbox_failure(report, failure, offered=offered), failure.request
     # After an outage of the operator, the result is older than `now`.
-    after = conclude(record, Run(asked, pod.uid, min(now, pod.created + spec.timeout), report), node, spec)
+    run = Run(asked, pod.uid, min(now, pod.created + spec.timeout), report)
+    after = conclude(record, run, node, spec)
+    if standing_obstacle(after):
+        return FollowedPod(after)
     took = (max(0, int((stage.since - pod.created).total_seconds())) for stage in pod.stages if stage.since)
     after = replace(after, duration_seconds=max(took, default=None))
-    output = output_of(pod) if after.state.failures > record.state.failures else None
+    failed = report.verdict is Verdict.FAILED and after.state.failures > record.state.failures
+    output = output_of(pod) if failed else None
     # The driver may have changed again while the pod ran.
-    return output if isinstance(output, NeedsLog) else (refresh(after, node, now), output)
+    return output if isinstance(output, NeedsLog) else FollowedPod(refresh(after, node, now), run, output)
+
+
+def _is_stuck(pod: Pod, node: Node, now: datetime) -> bool:
+    if pod.undeletable:
+        return now >= pod.undeletable.since + REFUSED_FOR
+    # A deleted pod lingers until its image pull ends, which is no fault of the node.
+    return pod.deleted is not None and not pod.pulling and node.ready and now >= pod.deleted + STUCK_AFTER
+
+
+def _stuck_run_id(pod: Pod) -> str:
+    return f"{pod.uid}/stuck"
 
 
 def _with_stuck_pod(
     record: Record, node: Node, pod: Pod, job: Job, request: Request, now: datetime
 ) -> Record:
     """A pod that will not end blocks every later run, so the record must not wait for one."""
-    spec = job.validation.spec
-    run, measured, stuck_run_id = record.state.last_run, record.measured(), f"{pod.uid}/stuck"
+    spec, state = job.validation.spec, record.state
+    run, measured, stuck_run_id = state.last_run, record.measured(), _stuck_run_id(pod)
     own_run = run is not None and run.pod_uid == pod.uid
-    if own_run and measured and any(map(is_hang, measured.findings)) and any(r.running for r in pod.stages):
+    unkillable = pod.deleting and any(stage.running for stage in pod.stages)
+    if own_run and measured and any(map(is_hang, measured.findings)) and unkillable:
         # Even SIGKILL has not ended the hung call, which counts as a second hang.
         facts = Facts(record.driver_version, record.cuda_version, record.gpus)
         return conclude(record, Run(request, stuck_run_id, now, replace(measured, facts=facts)), node, spec)
-    # Only a run can clear a failure.
-    already_reported = run is not None and (
-        run.verdict is Verdict.FAILED or (run.pod_uid == stuck_run_id and not is_stale(record))
-    )
-    if already_reported or due(record, node, request, spec, now) is None:
+    reported = stuck_run_id in (run and run.pod_uid, state.blocked and state.blocked.pod_uid)
+    if (reported and not is_stale(record)) or due(record, node, request, spec, now) is None:
         return record
-    text = f"No new run can start, since the last pod, {pod.name}, does not end."
-    blocked = Report(Verdict.UNKNOWN, (finding(Check.POD, Reason.POD_NOT_STARTED, text, pod=pod.name),))
-    return conclude(record, Run(request, stuck_run_id, now, blocked), node, spec)
+    why = f"may not be deleted: {pod.undeletable.message}" if pod.undeletable else "does not end."
+    # A process that has a GPU and cannot be killed puts a pass in doubt. Only a run can clear a failure.
+    doubt = pod.deleting and any(stage.running for stage in pod.stages[1:])
+    ours = not doubt or (run is not None and run.verdict is Verdict.FAILED)
+    text = f"No new run can start, since the last pod, {pod.name}, {why}"
+    cause = finding(
+        Check.POD, Reason.POD_NOT_STARTED, text, pod=pod.name, blockedBy=Obstacle.STUCK_POD if ours else None
+    )
+    return conclude(record, Run(request, stuck_run_id, now, Report(Verdict.UNKNOWN, (cause,))), node, spec)

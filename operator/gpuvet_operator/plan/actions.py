@@ -5,6 +5,7 @@ from datetime import datetime
 
 from gpuvet_operator.api.names import Json
 from gpuvet_operator.api.pod import Pod
+from gpuvet_operator.api.quarantine import Quarantine
 from gpuvet_operator.api.record import Record
 from gpuvet_operator.nodes.schedule import Rank
 
@@ -17,6 +18,18 @@ class WriteReport:
 @dataclass(frozen=True)
 class DeleteReport:
     pass
+
+
+@dataclass(frozen=True)
+class SaveQuarantine:
+    """If this or a DeleteQuarantine fails, plan again with the quarantines marked as not available."""
+
+    quarantine: Quarantine
+
+
+@dataclass(frozen=True)
+class DeleteQuarantine:
+    name: str
 
 
 @dataclass(frozen=True)
@@ -68,6 +81,8 @@ class WakeAt:
 Action = (
     WriteReport
     | DeleteReport
+    | SaveQuarantine
+    | DeleteQuarantine
     | PatchNode
     | AddTaint
     | LiftTaints

@@ -1,7 +1,8 @@
 """Everything that should happen to one node, from what the cluster holds now.
 
-Guarantees: a node at rest needs no write; a result is stored before its pod is deleted; and since all
-state is in the arguments, planning again after any prefix of the actions loses and repeats no run.
+Guarantees: a node at rest needs no write; a quarantine is stored before the result that caused it, and
+a result before its pod is deleted; and since all state is in the arguments, planning again after any prefix
+of the actions loses and repeats no run.
 """
 
 from collections.abc import Container
@@ -11,6 +12,7 @@ from datetime import datetime
 from gpuvet_operator.api import names
 from gpuvet_operator.api.node import Node
 from gpuvet_operator.api.pod import Pod
+from gpuvet_operator.api.quarantine import Quarantines
 from gpuvet_operator.api.record import Record
 from gpuvet_operator.nodes import gating
 from gpuvet_operator.nodes.cluster_findings import audit, grace_ends
@@ -23,7 +25,10 @@ from gpuvet_operator.nodes.freshness import (
 )
 from gpuvet_operator.nodes.labels_and_conditions import node_patch
 from gpuvet_operator.nodes.last_failure import note_failure
+from gpuvet_operator.nodes.quarantine import follow_quarantines
+from gpuvet_operator.nodes.quarantine_findings import with_quarantine, without_quarantine
 from gpuvet_operator.nodes.schedule import due, recount_at, routine_run_at
+from gpuvet_operator.nodes.timeline import note_transition
 from gpuvet_operator.nodes.unhealthy_gpus import (
     follow_unhealthy_count,
     passes_expire_at,
@@ -34,11 +39,13 @@ from gpuvet_operator.plan.actions import (
     Action,
     AddTaint,
     DeletePod,
+    DeleteQuarantine,
     DeleteReport,
     LiftTaints,
     PatchNode,
     PostEvent,
     ReadLog,
+    SaveQuarantine,
     StartPod,
     WakeAt,
     WriteReport,
@@ -49,24 +56,34 @@ from gpuvet_operator.pods.podspec import validator_pod
 from gpuvet_operator.workloads.podspec import workload_pod
 from gpuvet_operator.workloads.runs import awaited, follow_workloads, next_workload_run, workload_deadlines
 
+_NONE = Quarantines()
 
-def plan(job: Job, node: Node, pod: Pod | None, stored: Record | None, now: datetime) -> list[Action]:
-    spec = job.validation.spec
-    before = refresh(follow_mig_mode(_record_of(node, stored, job), node), node, now)
+
+def plan(
+    job: Job,
+    node: Node,
+    pod: Pod | None,
+    stored: Record | None,
+    now: datetime,
+    quarantines: Quarantines = _NONE,
+) -> list[Action]:
+    spec, shown = job.validation.spec, _record_of(node, stored, job)
+    before = refresh(follow_mig_mode(without_quarantine(shown), node), node, now)
     before = follow_unhealthy_count(before, node, now)
     followed = follow_pod(before, node, pod, job, now)
     if isinstance(followed, NeedsLog):
         return [ReadLog(followed.container)]
-    record, log = followed
-    record = withdraw_expired_pass(record)
+    held = follow_quarantines(followed.record, node, followed.run, quarantines)
+    record = withdraw_expired_pass(held.record)
     request = job.request(node, record)
-    record = note_failure(audit(record, node, request, job, now), before, log, now)
+    record = note_failure(audit(record, node, request, job, now), before, followed.output, now)
+    record = note_transition(with_quarantine(record, node), shown, now)
     with_workloads = follow_workloads(record, node, pod, job, now)
     if isinstance(with_workloads, NeedsLog):
         return [ReadLog(with_workloads.container)]
     record = gating.follow_gate(with_workloads, node, spec.taint, now)
 
-    actions: list[Action] = []
+    actions: list[Action] = [*map(SaveQuarantine, held.save), *map(DeleteQuarantine, held.delete)]
     if record != stored and (stored or _is_worth_storing(record)):
         actions.append(WriteReport(record))
     if pod and not awaited(pod, job, node, record) and should_delete(pod, job, record, request, now):
@@ -122,13 +139,16 @@ def _is_of_replaced_node(stored: Record, node: Node) -> bool:
 
 
 def _record_of(node: Node, stored: Record | None, job: Job) -> Record:
-    record = Record() if stored is None or _is_of_replaced_node(stored, node) else stored
+    record = stored or Record()
+    if _is_of_replaced_node(record, node):  # what is known of GPUs holds for them wherever they are
+        unsaved = tuple(hold for hold in record.quarantined if hold.unsaved)
+        record = Record().with_state(gpu_faults=record.state.gpu_faults, quarantined=unsaved or None)
     return replace(record, validation=job.validation.name)
 
 
 def _is_worth_storing(record: Record) -> bool:
     state = record.state
-    remembered = state.sandbox_failure or state.gated_since or state.mig_on_demand
+    remembered = state.sandbox_failure or state.gpu_faults or state.gated_since or state.mig_on_demand
     return bool(record.verdict or remembered or maintenance_in_progress(state))
 
 

@@ -18,6 +18,7 @@ from gpuvet_operator.kube.client import (
     EVENTS,
     JSON_PATCH,
     NODES,
+    QUARANTINES,
     REPORTS,
     STRATEGIC_PATCH,
     VALIDATIONS,
@@ -53,13 +54,23 @@ class Cleanup:
     dry_run: bool
     removals: list[Removal]
     still_tainted: list[str] | None = None
+    quarantines_kept: list[str] | None = None
+    left_to: str | None = None  # the namespace of another release, which still serves the fleet
 
 
-async def clean_up(api: Api, namespace: str | None, output: str, *, dry_run: bool) -> int:
+async def clean_up(
+    api: Api, namespace: str | None, output: str, *, dry_run: bool, quarantines: bool = False
+) -> int:
+    """GpuQuarantines stay unless `quarantines` is set: the GPUs are as faulty after a new install."""
     if not dry_run:
         await _refuse_while_it_runs(api, namespace)
     steps = await _steps(api, namespace, await _nodes(api), lift=True)
-    done = Cleanup(dry_run, [removal for removal, _ in steps] if dry_run else await _run_steps(steps))
+    listing = (_listed if quarantines else _if_allowed)(api, QUARANTINES)
+    held = [body["metadata"]["name"] async for body in listing]
+    for name in held if quarantines else ():
+        steps.append((Removal("gpuquarantine", name), partial(api.send, "DELETE", QUARANTINES.path(name))))
+    removals = [removal for removal, _ in steps] if dry_run else await _run_steps(steps)
+    done = Cleanup(dry_run, removals, quarantines_kept=None if quarantines else held or None)
     emit(done, output, _print)
     return _exit_code(done)
 
@@ -71,12 +82,20 @@ async def after_uninstall(
     # A tool that applies Helm's hooks as plain objects runs this at install.
     if await _get(api, Resource("apps/v1", "deployments", namespace).path(deployment)):
         done = Cleanup(dry_run=False, removals=[])
+    elif other := await _other_release(api, namespace):
+        own = [
+            step
+            async for step in _deletions(api, {"pod": validator_pods(namespace), "lease": leases(namespace)})
+        ]
+        done = Cleanup(False, await _run_steps(own), left_to=other)
     else:
         nodes = await _nodes(api)
         removals = await _run_steps(await _steps(api, namespace, nodes, lift=lift))
         tainted = [] if lift else list(filter(_our_taints, nodes))
         await _run_steps([(Removal("event", node.name), partial(_warn, api, node)) for node in tainted])
-        done = Cleanup(False, removals, [node.name for node in tainted] or None)
+        done = Cleanup(
+            False, removals, [node.name for node in tainted] or None, await _quarantines(api) or None
+        )
     emit(done, output, _print_briefly)
     return _exit_code(done)
 
@@ -87,6 +106,15 @@ def _exit_code(done: Cleanup) -> int:
 
 def _print(done: Cleanup) -> None:
     print("\n".join(_line(removal, done.dry_run) for removal in done.removals) or "Nothing to remove.")
+    _print_kept(done)
+
+
+def _print_kept(done: Cleanup) -> None:
+    if kept := done.quarantines_kept:
+        print(f"Kept {counted(len(kept), 'GpuQuarantine')}, for the next install: {some(kept)}.")
+        print(
+            "Until then, nothing keeps pods off those GPUs. To delete: kubectl gpuvet cleanup --quarantines"
+        )
 
 
 def _print_briefly(done: Cleanup) -> None:
@@ -96,6 +124,9 @@ def _print_briefly(done: Cleanup) -> None:
         print(_line(removal, dry_run=False))
     made = f"gpuvet made {len(done.removals) - len(failed):,} of {counted(len(done.removals), 'removal')}."
     print(made if done.removals else "Nothing to remove.")
+    _print_kept(done)
+    if done.left_to:
+        print(f"The nodes and reports are left to the release in the namespace {done.left_to}.")
     if left := done.still_tainted:
         named = f"{counted(len(left))}: {some(left, _MOST_SHOWN)}"
         print(f"Warning: a taint of gpuvet's still keeps pods off {named}.")
@@ -133,6 +164,36 @@ async def _held_leases(api: Api, namespace: str | None) -> list[Json]:
     return [spec for spec in specs if spec.get("holderIdentity")]
 
 
+async def _other_release(api: Api, namespace: str | None) -> str | None:
+    """Return the namespace of a running release for which the uninstalled one stood down."""
+
+    async def others() -> dict[str, Json]:
+        found = {
+            lease["metadata"]["namespace"]: lease["spec"] async for lease in _if_allowed(api, leases(None))
+        }
+        return {where: spec for where, spec in found.items() if namespace and where != namespace}
+
+    deadline, first = time.monotonic() + DURATION_SECONDS, await others()
+    while first and time.monotonic() < deadline:
+        await asyncio.sleep(RENEW_SECONDS / 4)
+        if renewed := [where for where, spec in (await others()).items() if spec != first.get(where)]:
+            return renewed[0]
+    return None
+
+
+async def _quarantines(api: Api) -> list[str]:
+    return [body["metadata"]["name"] async for body in _if_allowed(api, QUARANTINES)]
+
+
+async def _if_allowed(api: Api, resource: Resource) -> AsyncIterator[Json]:
+    try:
+        async for body in _listed(api, resource):
+            yield body
+    except ApiError as error:
+        if error.status != HTTPStatus.FORBIDDEN:
+            raise
+
+
 async def _nodes(api: Api) -> list[Node]:
     return [Node.from_json(body) async for body in api.list(NODES)]
 
@@ -157,12 +218,8 @@ def _node_steps(api: Api, nodes: list[Node], *, lift: bool) -> Iterator[Step]:
             yield Removal("node", node.name, keys), partial(_lift, api, node.name)
 
 
-async def _object_steps(api: Api, namespace: str | None) -> AsyncIterator[Step]:
-    for kind, resource in (
-        ("pod", validator_pods(namespace)),
-        ("gpunodereport", REPORTS),
-        ("lease", leases(namespace)),
-    ):
+async def _deletions(api: Api, kinds: dict[str, Resource]) -> AsyncIterator[Step]:
+    for kind, resource in kinds.items():
         async for body in _listed(api, resource):
             name, own_namespace = body["metadata"]["name"], body["metadata"].get("namespace")
             path = Resource(resource.api_version, resource.plural, own_namespace).path(name)
@@ -170,6 +227,12 @@ async def _object_steps(api: Api, namespace: str | None) -> AsyncIterator[Step]:
                 Removal(kind, f"{own_namespace}/{name}" if own_namespace else name),
                 partial(api.send, "DELETE", path),
             )
+
+
+async def _object_steps(api: Api, namespace: str | None) -> AsyncIterator[Step]:
+    kinds = {"pod": validator_pods(namespace), "gpunodereport": REPORTS, "lease": leases(namespace)}
+    async for step in _deletions(api, kinds):
+        yield step
     async for body in _listed(api, VALIDATIONS):
         # With no operator, a status that says Ready would never be corrected.
         if body.get("status"):

@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 import click
 
 from gpuvet_operator.plugin.fit_command import fit
+from gpuvet_operator.plugin.memory_commands import history, release
 from gpuvet_operator.plugin.options import (
     cluster_options,
     in_cluster,
@@ -118,6 +119,7 @@ def revalidate(
 @click.command(short_help="Remove all that gpuvet has put into the cluster.")
 @click.option("--dry-run", is_flag=True, help="Only list what would be removed.")
 @click.option("--namespace", "-n", help="Remove pods and the Lease only here. The default is everywhere.")
+@click.option("--quarantines", is_flag=True, help="Delete the GpuQuarantines too, which releases their GPUs.")
 @click.option("--after-uninstall-of", "deployment", hidden=True)
 @click.option("--gating/--no-gating", default=True, hidden=True)
 @click.option("--validation-of", "release", hidden=True)
@@ -126,6 +128,7 @@ def revalidate(
 def cleanup(
     dry_run: bool,
     namespace: str | None,
+    quarantines: bool,
     deployment: str | None,
     gating: bool,
     release: str | None,
@@ -133,7 +136,9 @@ def cleanup(
 ) -> NoReturn:
     """Remove gpuvet's labels, conditions and taints from every node, and its pods, reports and Lease.
 
-    Stop the operator first. GpuValidations and CRDs stay. Exits 0 if all is gone, and 2 if not.
+    Stop the operator first. GpuValidations, GpuQuarantines and CRDs stay.
+
+    Exits 0 if all is gone, and 2 if not.
     """
     from gpuvet_operator.plugin.chart_hook import Release, delete_validation
     from gpuvet_operator.plugin.cleanup import after_uninstall, clean_up
@@ -142,7 +147,9 @@ def cleanup(
         if release and namespace:
             in_cluster(lambda api: delete_validation(api, Release(release, namespace)))
         sys.exit(in_cluster(lambda api: after_uninstall(api, namespace, deployment, output, lift=gating)))
-    sys.exit(in_cluster(lambda api: clean_up(api, namespace, output, dry_run=dry_run)))
+    sys.exit(
+        in_cluster(lambda api: clean_up(api, namespace, output, dry_run=dry_run, quarantines=quarantines))
+    )
 
 
 @click.command(hidden=True)
@@ -165,4 +172,4 @@ def apply_chart(
         in_cluster(lambda api: delete_validation(api, Release(release, namespace)))
 
 
-COMMANDS = [status, why, revalidate, fit, cleanup, apply_chart]
+COMMANDS = [status, why, history, revalidate, release, fit, cleanup, apply_chart]

@@ -1,7 +1,7 @@
 """Groups of nodes, and tables, as text. Nothing from the cluster is read as markup or as an escape."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from gpuvet.cli.console import print_block
 from gpuvet.model.text import plain, some
@@ -37,6 +37,10 @@ def tally(counts: Mapping[str, int]) -> str:
 
 
 def moment(at: datetime, now: datetime) -> str:
-    seconds = int(abs(now - at).total_seconds())
-    span = next((f"{seconds // size}{unit}" for unit, size in _UNITS if seconds >= 2 * size), f"{seconds}s")
-    return f"{at:%Y-%m-%d %H:%M:%S} UTC ({f'in {span}' if at > now else f'{span} ago'})"
+    apart = span(now - at)
+    return f"{at:%Y-%m-%d %H:%M:%S} UTC ({f'in {apart}' if at > now else f'{apart} ago'})"
+
+
+def span(length: timedelta) -> str:
+    seconds = int(abs(length).total_seconds())
+    return next((f"{seconds // size}{unit}" for unit, size in _UNITS if seconds >= 2 * size), f"{seconds}s")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
 
-from gpuvet.model.reasons import Verdict
+from gpuvet.model.reasons import Reason, Verdict
 from gpuvet_operator.api import names
 from gpuvet_operator.api.config import Config
 from gpuvet_operator.api.node import Node
@@ -14,6 +14,8 @@ from gpuvet_operator.api.request import Request
 from gpuvet_operator.api.validation import Validation
 from gpuvet_operator.fleet.ownership import Fleet, Member, fleets
 from gpuvet_operator.nodes.freshness import is_stale, maintenance_in_progress, refresh
+from gpuvet_operator.nodes.own_trouble import standing_obstacle
+from gpuvet_operator.nodes.quarantine_findings import with_quarantine, without_quarantine
 from gpuvet_operator.nodes.schedule import needs_new_run, routine_run_at
 from gpuvet_operator.pods.job import Job
 
@@ -48,7 +50,7 @@ class View:
         """Expire verdicts by the operator's own rules, so that they expire while it is down too."""
         jobs = [_JobFromReports.resolve(each, _ANY_CONFIG, ["nvidia"]) for each in self.validations]
         records = {
-            name: refresh(self.records[name], node, self.now)
+            name: with_quarantine(refresh(without_quarantine(self.records[name]), node, self.now), node)
             for name, node in self.nodes.items()
             if name in self.records
         }
@@ -59,6 +61,12 @@ class View:
         """The nodes that a GpuValidation selects, in order of name."""
         found = {member.node.name: (member, fleet.job) for fleet in self.fleets for member in fleet.members}
         return {name: found[name] for name in sorted(found)}
+
+    def state_of(self, node: str) -> str:
+        return self.members[node][0].state if node in self.members else "unselected"
+
+    def verdict_of(self, node: str) -> Verdict:
+        return overall([self.state_of(node)], self)
 
     @cached_property
     def unselected(self) -> list[str]:
@@ -94,7 +102,7 @@ def why_pending(member: Member, job: Job) -> str:
     if run is None or run.request.node_uid != node.uid:
         return "It has not been validated yet."
     if is_stale(record):
-        return record.findings[0].message
+        return next(found.message for found in record.findings if found.reason is Reason.STALE)
     if not request.same_settings(run.request):
         return "The GpuValidation's settings have changed since the last run."
     if not request.same_gpus(run.request):
@@ -122,6 +130,8 @@ def obstacle(member: Member, job: Job) -> str | None:
         return "The node is not Ready."
     if maintenance_in_progress(member.record.state):
         return f"The GPU Operator is at work on it: {change_under_way(member.record)}."
+    if blocked := standing_obstacle(member.record):
+        return f"gpuvet's pod cannot run. {blocked.message}"
     return None
 
 

@@ -16,10 +16,11 @@ from gpuvet.model.text import plain
 from gpuvet_operator.api import names
 from gpuvet_operator.api.names import Json
 from gpuvet_operator.api.node import Taint
-from gpuvet_operator.api.record import Failure, WorkloadResult
+from gpuvet_operator.api.record import Failure, Transition, WorkloadResult
 from gpuvet_operator.fleet.ownership import Member
 from gpuvet_operator.kube.client import ApiError, validator_pods
 from gpuvet_operator.nodes.schedule import routine_run_at
+from gpuvet_operator.nodes.timeline import transitions
 from gpuvet_operator.plugin.cache import load_named_nodes
 from gpuvet_operator.plugin.connection import Client
 from gpuvet_operator.plugin.output import emit
@@ -30,15 +31,14 @@ from gpuvet_operator.plugin.view import (
     gpus_of,
     is_overdue,
     obstacle,
-    overall,
     why_pending,
     why_unselected,
     workloads_of,
 )
 from gpuvet_operator.pods.job import Job
 
-_MOST_EVIDENCE, _MOST_LOG_LINES = 12, 20
-_IN_THE_FINDING = ("cudaError", "foundThrough")
+_MOST_EVIDENCE, _MOST_LOG_LINES, _MOST_CHANGES = 12, 20, 5
+_IN_THE_FINDING = ("cudaError", "foundThrough", "quarantined", "blockedBy")
 
 
 @dataclass(frozen=True)
@@ -67,6 +67,7 @@ class Explanation:
     validation: str | None = None
     last_verdict: Verdict | None = None
     measured_at: datetime | None = None
+    tested_at: datetime | None = None
     next_run_at: datetime | None = None
     overdue: bool = False
     driver_version: str | None = None
@@ -75,6 +76,8 @@ class Explanation:
     gpus_tested: int | None = None
     gpus_total: int | None = None
     findings: tuple[Finding, ...] = ()
+    quarantined: tuple[str, ...] = ()  # UUIDs
+    history: tuple[Transition, ...] = ()
     last_failure: Failure | None = None
     workloads: tuple[WorkloadSummary, ...] = ()
     facts: Json | None = None
@@ -105,8 +108,7 @@ async def _pod(api: Client, namespace: str, node: str) -> str | None:
 
 def explain(view: View, name: str) -> Explanation:
     node = view.nodes[name]
-    state = view.members[name][0].state if name in view.members else "unselected"
-    verdict = overall([state], view)
+    state, verdict = view.state_of(name), view.verdict_of(name)
     known = Explanation(
         name, state, verdict, view.operator_running, view.warnings, node.ready, node.cordoned, node.taints
     )
@@ -123,6 +125,9 @@ def explain(view: View, name: str) -> Explanation:
         validation=job.validation.name,
         last_verdict=record.verdict,
         measured_at=record.measured_at,
+        tested_at=record.last_tested,
+        quarantined=tuple(hold.uuid for hold in record.quarantined),
+        history=transitions(record),
         next_run_at=None if pending else routine_run_at(record, job.validation.spec),
         overdue=not pending and is_overdue(member, job, view.now),
         driver_version=record.driver_version,
@@ -151,6 +156,7 @@ def print_explanation(found: Explanation, view: View) -> None:
     _print_with_evidence(found.findings)
     if failure := found.last_failure:
         _print_failure(failure, found, view.now)
+    _print_changes(found, view.now)
     for summary in found.workloads:
         _print_workload(summary, view.members[found.node][0].record.workload(summary.name))
     if found.unknown_fields:
@@ -174,7 +180,14 @@ def _rows(found: Explanation, now: datetime) -> Iterator[tuple[str, str | None]]
     if found.measured_at:
         doubt = f"no longer current. It was {found.last_verdict}" if found.waiting else "current"
         currency = "a new run is long overdue" if found.overdue else doubt
-        yield "measured", f"{moment(found.measured_at, now)}; {currency}"
+        # A run that finds every GPU busy reads their health and no more.
+        untested = found.tested_at != found.measured_at and any(
+            f.reason is Reason.GPU_BUSY for f in found.findings
+        )
+        yield "checked" if untested else "measured", f"{moment(found.measured_at, now)}; {currency}"
+        if found.tested_at != found.measured_at and (untested or found.tested_at):
+            tested = found.tested_at and f"{moment(found.tested_at, now)}, when a kernel last ran"
+            yield "tested", tested or "no kernel is known to have run"
     if found.last_verdict and not is_known(found.last_verdict):
         yield "verdict", f"{found.last_verdict}, which this version of gpuvet does not know"
     if found.next_run_at:
@@ -232,6 +245,14 @@ def _print_failure(failure: Failure, found: Explanation, now: datetime) -> None:
     )
     _print_fields(failure.unknown_fields())
     _print_log(failure.log_tail)
+
+
+def _print_changes(found: Explanation, now: datetime) -> None:
+    if len(found.history) > 1:
+        recent = found.history[:_MOST_CHANGES]
+        lines = [f"{moment(each.at, now)}: {each.verdict} {each.reason or ''}" for each in recent]
+        more = f"All of them: kubectl gpuvet history {found.node}" if recent != found.history else None
+        print_block("info", "Recent changes", *lines, more)
 
 
 def _print_workload(summary: WorkloadSummary, result: WorkloadResult | None) -> None:

@@ -5,14 +5,15 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from gpuvet.model.codec import DecodeError
-from gpuvet.model.facts import Facts, Outcome
+from gpuvet.model.facts import Facts
 from gpuvet.model.reasons import Reason, Verdict
 from gpuvet.model.report import Check, Report, finding, root_cause_first
 from gpuvet.model.termination import read_log, read_message, split_log
 from gpuvet.model.text import plain
 from gpuvet_operator.api.pod import Pod, Stage
-from gpuvet_operator.api.record import SandboxFailure
-from gpuvet_operator.pods.refusals import refusal_finding
+from gpuvet_operator.api.record import Obstacle, SandboxFailure
+from gpuvet_operator.pods.credibility import as_a_pods_own, has_cause, is_credible, may_have_found_a_fault
+from gpuvet_operator.pods.refusals import is_for_want_of_room, refusal_finding
 
 # A sandbox can fail for a moment, as when a new node's network is not up yet, and the kubelet tries again.
 SANDBOX_GRACE = timedelta(seconds=30)
@@ -47,13 +48,16 @@ def outcome(pod: Pod, timeout: timedelta, now: datetime) -> Report | NeedsLog | 
     if pod.refusal is not None:
         if pod.runtime_class and refusal_finding(pod.refusal):
             return NoSandbox(plain(pod.refusal))
-        return unknown(pod, Reason.POD_NOT_STARTED, f"The API server refused the pod: {pod.refusal}")
+        obstacle = Obstacle.QUOTA if is_for_want_of_room(pod.refusal) else Obstacle.REFUSED
+        return unknown(
+            pod, Reason.POD_NOT_STARTED, f"The API server refused the pod: {pod.refusal}", obstacle
+        )
     if pod.unschedulable is not None:
         waited = now - pod.created >= min(SANDBOX_GRACE, timeout)
         return NoSandbox(plain(pod.unschedulable), True) if waited or NO_GPU in pod.unschedulable else None
     stage = deciding_stage(pod)
     if stage.reason in PULL_ERRORS:
-        return unknown(pod, Reason.IMAGE_PULL_FAILED, f"{stage.reason}: {stage.message}")
+        return unknown(pod, Reason.IMAGE_PULL_FAILED, f"{stage.reason}: {stage.message}", Obstacle.IMAGE_PULL)
     if refusal := _runtime_refusal(pod, stage):
         return refusal
     # When the kubelet gives a reason of its own, it killed the container.
@@ -78,7 +82,7 @@ def _runtime_refusal(pod: Pod, stage: Stage) -> Report | NeedsLog | None:
         return NeedsLog(rest_in)
     text = f"The {stage.name} container did not start: {stage.message}"
     cause = refusal_finding(stage.message, facts) or finding(
-        Check.POD, Reason.POD_NOT_STARTED, text, pod=pod.name
+        Check.POD, Reason.POD_NOT_STARTED, text, pod=pod.name, blockedBy=_start_obstacle(pod, stage)
     )
     return Report(cause.verdict, (cause,), facts)
 
@@ -103,7 +107,8 @@ def with_sandbox_failure(report: Report, failure: SandboxFailure, *, offered: bo
             Check.POD, Reason.POD_NOT_STARTED, f"The pod's sandbox cannot be made: {message}"
         )
     elif NO_GPU not in message:
-        cause = finding(Check.POD, Reason.POD_NOT_STARTED, f"The pod cannot be scheduled: {message}")
+        text = f"The pod cannot be scheduled: {message}"
+        cause = finding(Check.POD, Reason.POD_NOT_STARTED, text, blockedBy=Obstacle.NOT_STARTED)
     elif offered:
         text = "Workloads hold the GPUs that the pod requests, so only the kernel driver was checked."
         fix = "Nothing to fix: the run is repeated until a GPU is free."
@@ -120,14 +125,13 @@ def _overdue(pod: Pod, stage: Stage, sandbox_error: str | None, timeout: timedel
     limit = f"{timeout.total_seconds():g} s"
     if not stage.started:
         why = sandbox_error or f"{stage.reason} {stage.message}".strip() or "the kubelet has not taken it up"
-        return unknown(
-            pod, Reason.POD_NOT_STARTED, f"The {stage.name} container did not start in {limit}: {why}"
-        )
+        text = f"The {stage.name} container did not start in {limit}: {why}"
+        return unknown(pod, Reason.POD_NOT_STARTED, text, _start_obstacle(pod, stage))
     # A process stuck inside the driver keeps its container alive after the stage has printed its report.
     if pod.log is None:
         return NeedsLog(stage.name)
     try:
-        report, _ = read_message(split_log(pod.log)[0])
+        report = as_a_pods_own(read_message(split_log(pod.log)[0])[0])
         if has_cause(report):
             return report
     except DecodeError:
@@ -141,8 +145,9 @@ def from_message(pod: Pod, stage: Stage) -> Report | NeedsLog:
     ended = f"The {stage.name} container exited with code {stage.exit_code}" + (
         " (out of memory)" if stage.reason == "OOMKilled" else ""
     )
+    crashed = Obstacle.CRASHED if stage.exit_code else None
     if not stage.message.strip():
-        return unknown(pod, Reason.VALIDATOR_ERROR, f"{ended} and left no result.")
+        return unknown(pod, Reason.VALIDATOR_ERROR, f"{ended} and left no result.", crashed)
     try:
         report, digest = read_message(stage.message)
         if digest is not None:
@@ -152,29 +157,13 @@ def from_message(pod: Pod, stage: Stage) -> Report | NeedsLog:
             report = read_log(pod.log, digest) or report
     except DecodeError as error:
         text = f"{ended}, and its result cannot be read: {error}. It ends: {plain(stage.message[-300:])}"
-        return unknown(pod, Reason.VALIDATOR_ERROR, text)
-    if not _is_credible(report, pod, stage, shortened=digest is not None):
+        return unknown(pod, Reason.VALIDATOR_ERROR, text, crashed)
+    report = report if pod.workload else as_a_pods_own(report)
+    if not is_credible(report, pod, stage, shortened=digest is not None):
         return unknown(
             pod, Reason.VALIDATOR_ERROR, f"{ended}, and its result does not bear out {report.verdict}."
         )
     return report
-
-
-def _is_credible(report: Report, pod: Pod, stage: Stage, *, shortened: bool) -> bool:
-    if stage.exit_code != 0:
-        return has_cause(report)
-    passed = report.verdict is Verdict.PASSED and all(f.verdict is Verdict.PASSED for f in report.findings)
-    if pod.workload:
-        return passed
-    if pod.driver_only:
-        return report.verdict is Verdict.UNKNOWN
-    results = report.facts.vectoradd
-    ran = all(result.outcome is Outcome.VERIFIED for result in results) if results else shortened
-    return passed and ran
-
-
-def has_cause(report: Report) -> bool:
-    return report.reason is not None and report.findings[0].verdict is report.verdict
 
 
 def _earlier_facts(pod: Pod) -> tuple[Facts, str | None]:
@@ -189,9 +178,25 @@ def _earlier_facts(pod: Pod) -> tuple[Facts, str | None]:
 
 
 def stopped_by_kubelet(pod: Pod) -> Report:
-    return unknown(pod, Reason.POD_NOT_STARTED, f"The kubelet stopped the pod: {pod.reason} {pod.message}")
+    text = f"The kubelet stopped the pod: {pod.reason} {pod.message}"
+    return unknown(pod, Reason.POD_NOT_STARTED, text, Obstacle.NOT_STARTED)
 
 
-def unknown(pod: Pod, reason: Reason, message: str) -> Report:
-    cause = finding(Check.POD, reason, message, pod=pod.name)
+def unknown(pod: Pod, reason: Reason, message: str, obstacle: Obstacle | None = None) -> Report:
+    """With an `obstacle`, the trouble is ours alone, and an earlier verdict may stand."""
+    cause = finding(Check.POD, reason, message, pod=pod.name, blockedBy=_unless_in_doubt(pod, obstacle))
     return Report(Verdict.UNKNOWN, (cause,), _earlier_facts(pod)[0])
+
+
+def obstacle_of(report: Report) -> Obstacle | None:
+    named = report.findings[0].evidence.get("blockedBy") if report.reason else None
+    return Obstacle(named) if named and report.verdict is Verdict.UNKNOWN else None
+
+
+def _unless_in_doubt(pod: Pod, obstacle: Obstacle | None) -> Obstacle | None:
+    return None if pod.workload or may_have_found_a_fault(pod) else obstacle
+
+
+def _start_obstacle(pod: Pod, stage: Stage) -> Obstacle | None:
+    """Only the first container has no GPU. If a later one cannot start, a workload may not either."""
+    return Obstacle.NOT_STARTED if stage is pod.stages[0] else None

@@ -1,4 +1,4 @@
-"""A container runtime's refusal, read with the table of messages that `gpuvet explain` uses."""
+"""Refusals of our pods. A runtime's is read with the table of messages that `gpuvet explain` uses."""
 
 import functools
 
@@ -9,6 +9,11 @@ from gpuvet.model.symptoms import LogFacts
 from gpuvet.rules.refusals import judge_refusal
 
 _LONGEST_MESSAGE = 4000
+
+
+def is_for_want_of_room(refusal: str) -> bool:
+    """Say whether a ResourceQuota is full, or not counted yet. Its other refusals do not end with time."""
+    return "exceeded quota: " in refusal or "status unknown for quota: " in refusal
 
 
 def refusal_finding(message: str, facts: Facts | None = None, *, of_image: bool = False) -> Finding | None:

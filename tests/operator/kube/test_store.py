@@ -2,7 +2,7 @@
 
 import asyncio
 
-from gpuvet_operator.kube.store import Store
+from gpuvet_operator.kube.store import Store, TolerantStore
 
 
 def body(name, version, value="x"):
@@ -47,3 +47,12 @@ def test_a_resync_finds_missed_deletions_and_keeps_news_that_came_meanwhile():
 
     asyncio.run(store.resync(listing()))
     assert store.items == {"restored": "from backup", "joined": "x", "changed": "newer"}
+
+
+def test_the_operators_store_outlives_an_object_that_it_cannot_read():
+    store = TolerantStore(lambda body: int(body["value"]), lambda *_: None)
+    for version, value in enumerate(("1", "junk"), 1):
+        store.put({"metadata": {"name": "a", "resourceVersion": version}, "value": value})
+    assert (store.items, store.unreadable) == ({"a": 1}, {"a"})
+    store.forget("a", "2")
+    assert (store.items, store.unreadable) == ({}, set())

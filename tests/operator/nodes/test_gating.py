@@ -49,9 +49,17 @@ def test_unknown_never_taints(measured):
         assert world.run(measured(name), "libcuda").taints == []
 
 
-def test_a_result_that_only_stands_confirms_nothing(measured):
-    world = gated().run(measured("wrong-result")).run(measured("all busy"))
-    assert (world.verdict_labels, world.taints) == (("false", "WrongResult"), [])
+@pytest.mark.parametrize("log", ["read", "lost"])
+def test_a_node_that_failed_and_then_became_busy_is_confirmed(measured, log):
+    world = gated().settle()
+    world.end_pod(measured("GPU 5 fails"))
+    world.logs = world.logs if log == "read" else {}
+    assert (world.settle().taints, world.verdict_labels) == ([], ("false", "ComputeFailed"))
+    failure = world.status["lastFailure"]
+    world.wait(seconds=30).run(measured("all busy"))
+    assert (world.taints, world.verdict_labels) == ([FAILED], ("false", "ComputeFailed"))
+    assert world.status["lastFailure"] == failure
+    assert world.run(measured("healthy")).taints == []
 
 
 def test_a_failure_on_another_boot_confirms_nothing(measured):
@@ -100,8 +108,8 @@ def test_the_deadline_lets_a_node_with_no_verdict_through(suspend):
 
 def test_the_deadline_never_lets_through_a_node_that_has_failed(measured):
     world = fail(gated(startupDeadline="20m").taint(GATE), measured).wait(minutes=21).wait(minutes=21)
-    assert (world.verdict_labels[0], world.taints) == ("unknown", [GATE])
-    assert world.reboot().taints == [GATE]
+    assert (world.verdict_labels[0], world.taints) == ("false", [GATE])
+    assert (world.reboot().wait(minutes=21).verdict_labels[0], world.taints) == ("unknown", [GATE])
 
 
 def test_a_run_that_passes_lifts_the_taint_even_while_the_device_plugin_is_kept_off(measured):

@@ -44,7 +44,7 @@ def test_no_gpu_in_our_pod_fails_only_after_a_pass_with_the_same_access(world, m
         (["GPU 5 busy", "only GPU 5 idle"], ("true", None)),
         (["wrong-result", "GPU 5 busy", "all busy"], ("false", "WrongResult")),
         (["wrong through cupy", "all busy"], ("false", "WrongResult")),
-        (["wrong-result", "only GPU 5 idle"], ("true", None)),
+        (["GPU 5 fails", "only GPU 5 idle"], ("true", None)),
         (["healthy", "crashing-driver", "all busy"], ("true", None)),
         (["healthy", "GPU 5 crashes", "all busy"], ("unknown", "GpuBusy")),
         (["healthy", "busy on another driver"], ("unknown", "GpuBusy")),
@@ -160,11 +160,17 @@ def test_a_short_timeout_never_turns_a_slow_driver_into_a_hung_one(world, measur
     }
 
 
-@pytest.mark.parametrize(("first", "second"), [("healthy", "wrong-result"), ("wrong-result", "healthy")])
-def test_a_result_whose_log_is_lost_still_unseats_the_one_before(world, measured, first, second):
+@pytest.mark.parametrize(
+    ("first", "second", "then"),
+    [
+        ("healthy", "GPU 5 fails", ("false", "ComputeFailed")),
+        ("GPU 5 fails", "healthy", ("unknown", "GpuBusy")),
+    ],
+)
+def test_a_result_whose_log_is_lost_still_unseats_the_one_before(world, measured, first, second, then):
     world.run(measured(first)).request().end_pod(measured(second))
     world.logs = {}
-    assert world.settle().run(measured("all busy")).verdict_labels == ("unknown", "GpuBusy")
+    assert world.settle().run(measured("all busy")).verdict_labels == then
 
 
 def test_mig_instances_that_only_our_pod_cannot_see_are_no_failure(world, measured):

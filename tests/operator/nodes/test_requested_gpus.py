@@ -93,23 +93,22 @@ def test_the_required_count_is_held_against_the_kernels(on_one):
 
 
 def test_a_gpu_that_failed_is_not_cleared_by_the_plugin_holding_it_back(on_one):
-    world = requesting("2").run(on_one("wrong-result", Outcome.WRONG))
+    world = requesting("2").run(on_one("GPU 5 fails", Outcome.ERROR))
     world.node["status"]["allocatable"] = {"nvidia.com/gpu": "1"}
-    assert world.run(on_one("healthy")).verdict_labels == ("false", "WrongResult")
+    assert world.run(on_one("healthy")).verdict_labels == ("false", "ComputeFailed")
     assert world.offer(1, 1).run(on_one("healthy")).verdict_labels == ("true", None)  # the card was taken out
 
 
 def test_a_gpu_that_failed_is_not_cleared_by_another_but_by_a_run_on_all(measured, on_one):
-    world = requesting().run(on_one("wrong-result", Outcome.WRONG))
+    world = requesting().run(on_one("GPU 5 fails", Outcome.ERROR))
     assert requested(world.request()) == [None, 1, 1]
     assert (world.run(on_one("healthy")).verdict_labels, world.record.state.failures) == (
-        ("false", "WrongResult"),
+        ("false", "ComputeFailed"),
         1,
     )
     assert requested(world.request()) == [None, 8, 8]
-    assert finds_no_room(world, measured("healthy")).verdict_labels == ("false", "WrongResult")
-    # On a node that is never idle, the next run on that one GPU confirms it.
-    assert world.run(on_one("wrong-result", Outcome.WRONG)).record.state.failures == 2
+    assert finds_no_room(world, measured("healthy")).verdict_labels == ("false", "ComputeFailed")
+    assert world.record.state.failures == 2  # a node that is never idle is confirmed all the same
     assert requested(world.run(measured("healthy")).request()) == [None, 1, 1]
 
 
@@ -141,9 +140,9 @@ def test_a_node_that_offers_no_gpu_has_its_driver_checked_and_is_not_called_busy
 
 
 def test_a_pass_on_another_gpu_clears_nothing_when_the_device_plugin_has_just_gone(on_one):
-    world = requesting().run(on_one("wrong-result", Outcome.WRONG)).request()
+    world = requesting().run(on_one("GPU 5 fails", Outcome.ERROR)).request()
     world.node["status"]["allocatable"] = {"nvidia.com/gpu": "0"}
-    assert world.run(on_one("healthy")).verdict_labels == ("false", "WrongResult")
+    assert world.run(on_one("healthy")).verdict_labels == ("false", "ComputeFailed")
 
 
 def test_a_full_nodes_pass_expires_when_the_plugin_marks_a_gpu_unhealthy(measured, on_one):
@@ -151,3 +150,8 @@ def test_a_full_nodes_pass_expires_when_the_plugin_marks_a_gpu_unhealthy(measure
     assert finds_no_room(world, measured("healthy")).wait(seconds=30).verdict_labels == ("unknown", "GpuBusy")
     assert finds_no_room(world, measured("healthy")).verdict_labels == ("unknown", "GpuBusy")
     assert finds_no_room(world.run(on_one("healthy")), measured("healthy")).verdict_labels == ("true", None)
+
+
+def test_a_quarantined_gpu_fails_its_node_though_the_pod_is_given_another(on_one):
+    world = requesting().run(on_one("wrong-result", Outcome.WRONG)).reboot()
+    assert world.run(on_one("healthy")).verdict_labels == ("false", "WrongResult")

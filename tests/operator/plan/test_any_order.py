@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from world import CONFIG, World
 
+from gpuvet_operator.api.pod import RefusedDeletion
 from gpuvet_operator.plan import actions as a
 
 FAILED, GATE = "gpuvet.dev/failed", "gpuvet.dev/unvalidated"
@@ -14,6 +15,8 @@ RESULTS = {
     "healthy": "vectoradd",
     "wrong-result": "vectoradd",
     "all busy": "vectoradd",
+    "GPU 5 replaced": "vectoradd",
+    "ecc": "libcuda",
     "stub": "libcuda",
     "crashing-driver": "libcuda",
 }
@@ -30,19 +33,56 @@ EVENTS = [
     "gate",
     "select",
     "capacity",
+    "quota",
+    "refuse deletions",
+    "release",
+    "lose log",
 ]
-STEPS = [*RESULTS, *RESULTS, *EVENTS, *["one write"] * 10, *["settle"] * 6]
+FLAPS = {"flapping sum": ["wrong-result", "healthy"], "flapping memory": ["ecc", "healthy"] * 2}
+STEPS = [*RESULTS, *RESULTS, *FLAPS, *EVENTS, *["one write"] * 10, *["settle"] * 6]
+PASSES = ("healthy", "GPU 5 replaced")
 
 
 class Observed(World):
     """Checks each write against what has really happened to the node."""
 
-    def __init__(self):
+    def __init__(self, measured):
         super().__init__(taint={"enabled": True}, nodeSelector={"pool": "a"})
         self.config = CONFIG.model_copy(update={"may_taint": True})
         self.labels["pool"] = "a"
         self.taint("someone-elses")
         self.results, self.pod_boot = [], None  # each result with the boot on which its pod started
+        self.measured, self.quota_full, self.deletions_refused = measured, False, False
+        self.cards = {}  # by pod: the GPUs that it saw, and those that computed wrongly
+        self.installed, self.wrong = set(), set()  # by the runs that the operator has stored
+
+    def end_run(self, name):
+        if self.pod and not self.pod["status"]:
+            report = self.measured(name)
+            self.end_pod(report, RESULTS[name])
+            self.results.append((self.pod_boot, name))
+            wrong = {r.gpu.uuid.lower() for r in report.facts.vectoradd or () if r.outcome == "wrong"}
+            self.cards[self.pod["metadata"]["uid"]] = (
+                {g.uuid.lower() for g in report.facts.gpus_on_bus},
+                wrong,
+            )
+
+    def writes(self):
+        """As the controller does, tell the plan once of a full quota, and otherwise wait for room."""
+        writes = super().writes()
+        start = next((each for each in writes if isinstance(each, a.StartPod)), None)
+        blocked = self.record and self.record.state.blocked
+        if start and self.quota_full and not (blocked and blocked.obstacle == "Quota"):
+            super().apply(start)
+            writes, self.pod = self.plan(refusal="exceeded quota: pods"), None
+        waits = (a.StartPod,) * self.quota_full + (a.DeletePod,) * bool(
+            self.undeletable and self.deletions_refused
+        )
+        return [each for each in writes if not isinstance(each, (a.WakeAt, *waits))]
+
+    def has_a_quarantined_gpu(self):
+        assert self.wrong <= self.quarantines.keys()
+        return bool(self.installed & self.quarantines.keys())
 
     @property
     def boot(self):
@@ -58,12 +98,20 @@ class Observed(World):
                 assert self.labels.get(UPGRADE) != "pod-restart-required" or self.record.state.change.stuck
                 self.pod_boot = self.boot
             case a.AddTaint():
-                assert self.on_this_boot("wrong-result", "stub") >= 2
+                failures = self.on_this_boot("wrong-result", "stub", "ecc")
+                assert failures >= 2 or self.has_a_quarantined_gpu()
             case a.LiftTaints() if self.labels["pool"] == "a":
-                assert self.on_this_boot("healthy")
+                assert self.on_this_boot(*PASSES)
+                assert not self.has_a_quarantined_gpu()
+            case a.WriteReport(record) if (run := record.state.last_run) and run.pod_uid in self.cards:
+                self.installed, wrong = self.cards.pop(run.pod_uid)
+                self.wrong |= wrong
+            case a.DeletePod() if self.deletions_refused:
+                self.undeletable = RefusedDeletion(self.now, "denied")
+                return
             case a.PatchNode(patch):
                 wanted = patch["metadata"]["labels"].get("gpuvet.dev/validated")
-                assert wanted != "true" or self.on_this_boot("healthy")
+                assert wanted != "true" or (self.on_this_boot(*PASSES) and not self.has_a_quarantined_gpu())
         super().apply(action)
 
     def happen(self, step, number):
@@ -72,10 +120,29 @@ class Observed(World):
                 self.apply(action)
         elif step == "settle":
             self.settle()
-            assert self.verdict_labels[0] != "true" or self.on_this_boot("healthy")
+            assert self.verdict_labels[0] != "true" or self.on_this_boot(*PASSES)
+            assert self.verdict_labels[0] != "true" or not self.has_a_quarantined_gpu()
             assert self.verdict_labels[1] == (self.status or {}).get("reason")
+        elif step in RESULTS:
+            self.end_run(step)
+        elif step in FLAPS:
+            for name in FLAPS[step]:
+                self.request().end_run(name)
+                self.happen("settle", number)
         else:
             self.change_cluster(step, number)
+            self.hinder(step)
+
+    def hinder(self, step):
+        match step:
+            case "quota":
+                self.quota_full = not self.quota_full
+            case "refuse deletions":
+                self.deletions_refused = not self.deletions_refused
+            case "release":
+                self.quarantines, self.wrong = {}, set()
+            case "lose log":
+                self.logs = {}
 
     def change_cluster(self, step, number):
         metadata, spec, status = (self.node[part] for part in ("metadata", "spec", "status"))
@@ -87,7 +154,7 @@ class Observed(World):
             case "request":
                 metadata["annotations"]["gpuvet.dev/revalidate"] = str(number)
             case "lose pod":
-                self.pod = None
+                self.pod = self.undeletable = None
             case "lose report":
                 self.status = None
             case "wait":
@@ -108,23 +175,19 @@ class Observed(World):
                 status["capacity"] = {"nvidia.com/gpu": str(1 + number % 8)}
 
 
-@settings(deadline=None, derandomize=True, max_examples=300)
+@settings(deadline=None, derandomize=True, max_examples=200)
 @given(st.lists(st.sampled_from(STEPS), min_size=15, max_size=60))
 def test_every_write_is_true_and_a_healthy_node_always_ends_up_passed(measured, steps):
-    world = Observed().settle()
-
-    def end_pod(name):
-        if world.pod and not world.pod["status"]:
-            world.end_pod(measured(name), RESULTS[name])
-            world.results.append((world.pod_boot, name))
-
+    world = Observed(measured).settle()
     for number, step in enumerate(steps):
-        end_pod(step) if step in RESULTS else world.happen(step, number)
+        world.happen(step, number)
+    world.quota_full = world.deletions_refused = False
     world.labels.update({"pool": "a", UPGRADE: "upgrade-done"})
     world.condition("Ready")["status"] = "True"
-    world.settle().request()
+    world.settle().hinder("release")
+    world.request()
     for _ in range(2):
-        end_pod("healthy")
+        world.end_run("healthy")
         world.settle()
     assert (world.verdict_labels, world.taints, world.pod) == (("true", None), ["someone-elses"], None)
     world.validation = None

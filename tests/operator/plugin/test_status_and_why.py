@@ -275,3 +275,21 @@ def test_a_terminal_gets_colour_unless_no_color_is_set(server, report, start):
         (True, True),
         (True, False),
     ]
+
+
+def test_history_and_why_show_the_changes_and_release_says_what_it_lacks(server, report, run):
+    world = server.cluster.add("a", report("healthy")).wait(minutes=10).run(report("wrong-result"))
+    done = run("history", "a")
+    assert (
+        done.exit_code,
+        [line.split("ago)")[-1].split()[-2:] for line in done.stdout.splitlines()[1:]],
+    ) == (
+        1,
+        [["Failed", "WrongResult"], ["10m", "Passed"]],
+    )
+    assert "Recent changes" in run("why", "a").stdout
+    assert json.loads(run("why", "a", "-o", "json").stdout)["quarantined"] == [
+        world.record.quarantined[0].uuid
+    ]
+    refused = run("release", "a")
+    assert (refused.exit_code, "lacks the GpuQuarantine CRD" in refused.stderr) == (2, True)

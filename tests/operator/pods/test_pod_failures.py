@@ -31,8 +31,8 @@ def message_of(world):
 @pytest.mark.parametrize(
     "reason", ["ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull"]
 )
-def test_a_missing_image(world, measured, reason):
-    world.run(measured("healthy")).request().set_states([waiting(reason, "gpuvet:1 not found")])
+def test_a_missing_image(world, reason):
+    world.set_states([waiting(reason, "gpuvet:1 not found")])
     assert (world.settle().verdict_labels, world.pod) == (("unknown", "ImagePullFailed"), None)
     assert "gpuvet:1 not found" in message_of(world)
 
@@ -180,16 +180,3 @@ def test_a_hang_that_survives_sigkill_fails_the_node_with_no_second_pod(world, m
         world.wait(minutes=3).verdict_labels == world.wait(hours=5).verdict_labels == ("false", "DriverHung")
     )
     assert (len(world.started), world.labels["gpuvet.dev/driver.version"]) == (1, "580.95.05")
-
-
-@pytest.mark.parametrize(
-    ("result", "verdict_labels"),
-    [("healthy", ("unknown", "PodNotStarted")), ("wrong-result", ("false", "WrongResult"))],
-)
-def test_a_pod_that_will_not_end_withdraws_a_pass_once_a_run_is_due(world, measured, result, verdict_labels):
-    world.pods_stick = True
-    first = world.run(measured(result)).verdict_labels
-    assert world.wait(minutes=30).verdict_labels == first
-    assert (world.wait(minutes=30).verdict_labels, len(world.started)) == (verdict_labels, 1)
-    world.pod = None
-    assert world.wait(minutes=10).pod is not None

@@ -5,10 +5,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gpuvet.model.codec import DecodeError
-from gpuvet.model.facts import Facts, Outcome, Target, VectorAddResult
+from gpuvet.model.facts import Facts, Kernel, Outcome, PciGpu, Target, VectorAddResult
 from gpuvet.model.reasons import Reason, Verdict
 from gpuvet.model.report import Check, Report, finding
-from gpuvet.model.termination import MESSAGE_LIMIT, log_line, read_log, read_message, termination_message
+from gpuvet.model.termination import (
+    MESSAGE_LIMIT,
+    gpus_of_machine,
+    log_line,
+    read_log,
+    read_message,
+    termination_message,
+)
 
 SMALL = Report(Verdict.FAILED, (finding(Check.DRIVER, Reason.DRIVER_NOT_LOADED, "No module.", pci=["a"]),))
 MANY = tuple(VectorAddResult(Target(f"MIG-{n:036}", "H100", n // 7), Outcome.VERIFIED) for n in range(56))
@@ -69,3 +76,15 @@ def test_fields_of_a_later_version_are_kept():
     later = SMALL.to_json() | {"later": 1, "facts": {"later": 2}}
     report, _ = read_message(json.dumps(later))
     assert (report.verdict, report.findings, report.to_json()) == (SMALL.verdict, SMALL.findings, later)
+
+
+def test_a_shortened_report_still_names_the_machines_gpus_and_the_faulty_ones():
+    uuids = tuple(f"GPU-{n:036}" for n in range(8))
+    cards = tuple(PciGpu(f"0000:{n}:00.0", "2330", uuid=uuid) for n, uuid in enumerate(uuids))
+    named = [{"uuid": each.gpu.uuid, "parentUuid": uuids[each.gpu.index]} for each in MANY]
+    wrong = finding(Check.VECTORADD, Reason.WRONG_RESULT, "x" * 900, gpus=named)
+    short, _ = read_message(
+        termination_message(Report(Verdict.FAILED, (wrong,), Facts(kernel=Kernel(cards))))
+    )
+    assert gpus_of_machine(short) == uuids
+    assert short.findings[0].evidence == {"gpus": [{"uuid": uuid} for uuid in uuids]}

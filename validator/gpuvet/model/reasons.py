@@ -381,6 +381,13 @@ class Reason(StrEnum):
         "Take the GPU out of service, run `dcgmi diag -r 3` on it, and distrust its recent results.",
         traits=Trait.ONE_GPU,
     )
+    GPU_QUARANTINED = Entry(
+        "GpuQuarantined",
+        Layer.CLUSTER,
+        Blame.NODE,
+        "The node has a GPU that someone has held out with a GpuQuarantine.",
+        "Replace the card, or release it with `kubectl gpuvet release`.",
+    )
     COMPUTE_FAILED = Entry(
         "ComputeFailed",
         Layer.COMPUTE,
@@ -598,7 +605,7 @@ class Reason(StrEnum):
         "Stale",
         Layer.NO_VERDICT,
         Blame.UNKNOWN,
-        "The node rebooted or changed its driver after the last run.",
+        "The node rebooted, changed its driver or had a GPU released after the last run.",
         "Nothing to fix: a new run follows once the node is Ready, unless the GpuValidation is suspended.",
         verdict=Verdict.UNKNOWN,
     )

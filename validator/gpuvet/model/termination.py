@@ -12,14 +12,16 @@ from typing import Any
 
 from gpuvet.model.codec import DecodeError, is_known
 from gpuvet.model.facts import Facts
+from gpuvet.model.inventory import all_gpu_uuids
 from gpuvet.model.reasons import Reason, Verdict
-from gpuvet.model.report import Check, Report, finding
+from gpuvet.model.report import Check, Finding, Report, finding
 from gpuvet.model.text import plain
 
 # The kubelet shares 12 KiB among a pod's containers, and cuts the rest. Ours has four; this leaves room
 # for two injected sidecars.
 MESSAGE_LIMIT = 2048
 LOG_LIMIT = 512 * 1024
+_GPU_UUIDS = "gpuUuids"  # in a shortened report, so that a quarantined GPU is noticed without the log
 _REPORT_START = '{"schema":'
 
 
@@ -31,9 +33,16 @@ def termination_message(report: Report) -> str:
     whole = log_line(report)
     if len(whole) <= MESSAGE_LIMIT:
         return whole
-    digest = {"digest": _digest(whole)}
-    messages = (_dumps(shorter.to_json() | digest) for shorter in _ever_shorter(report))
+    digest, uuids = {"digest": _digest(whole)}, all_gpu_uuids(report.facts)
+    extras: list[dict[str, Any]] = [digest | {_GPU_UUIDS: uuids}, digest] if uuids else [digest]
+    messages = (_dumps(shorter.to_json() | extra) for extra in extras for shorter in _ever_shorter(report))
     return next(message for message in messages if len(message) <= MESSAGE_LIMIT)
+
+
+def gpus_of_machine(report: Report) -> tuple[str, ...] | None:
+    """Like `all_gpu_uuids`, for a report that may have been shortened."""
+    kept = report.unknown_fields().get(_GPU_UUIDS)
+    return tuple(map(str, kept)) if isinstance(kept, list) else all_gpu_uuids(report.facts)
 
 
 def read_message(message: str) -> tuple[Report, str | None]:
@@ -72,12 +81,24 @@ def _ever_shorter(report: Report) -> Iterator[Report]:
     facts = Facts(report.facts.driver_version, report.facts.cuda_version)
     for count in range(len(report.findings), 0, -1) or [0]:
         yield Report(report.verdict, report.findings[:count], replace(facts, models=report.facts.models))
-    for limit in (500, 60):  # JSON spends up to 12 bytes on one character
+    for limit, with_gpus in ((500, True), (60, True), (60, False)):  # a character can take 12 bytes of JSON
         lead = [
-            replace(f, message=plain(f.message, limit), fix=plain(f.fix, limit), evidence={})
+            replace(
+                f,
+                message=plain(f.message, limit),
+                fix=plain(f.fix, limit),
+                evidence=_cards(f) if with_gpus else {},
+            )
             for f in report.findings[:1]
         ]
         yield Report(report.verdict, tuple(lead), facts)
+
+
+def _cards(found: Finding) -> dict[str, Any]:
+    """Return, of the evidence, only which physical GPUs are concerned."""
+    named = (gpu for gpu in found.evidence.get("gpus", ()) if isinstance(gpu, dict))
+    uuids = dict.fromkeys(filter(None, (gpu.get("parentUuid") or gpu.get("uuid") for gpu in named)))
+    return {"gpus": [{"uuid": uuid} for uuid in uuids]} if uuids else {}
 
 
 def _dumps(data: Any) -> str:

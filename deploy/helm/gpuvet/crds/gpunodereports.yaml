@@ -159,6 +159,29 @@ spec:
                 description: When it was measured.
                 type: string
                 format: date-time
+              testedAt:
+                description: When a kernel last ran on one of the node's GPUs. It is earlier than measuredAt while
+                  all are busy.
+                type: string
+                format: date-time
+              history:
+                description: The last 20 changes of verdict or reason, newest first.
+                type: array
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                  properties:
+                    at:
+                      description: When the verdict or the reason changed.
+                      type: string
+                      format: date-time
+                    verdict:
+                      description: The verdict from then on.
+                      type: string
+                    reason:
+                      description: Its leading reason. Absent on a pass.
+                      type: string
+                x-kubernetes-list-type: atomic
               state:
                 description: What the operator remembers between runs. Not for other programs to read.
                 type: object

@@ -12,20 +12,23 @@
 - {apiGroups: [gpuvet.dev], resources: [gpuvalidations], verbs: [list, watch]}
 - {apiGroups: [gpuvet.dev], resources: [gpuvalidations/status], verbs: [patch]}
 - {apiGroups: [gpuvet.dev], resources: [gpunodereports], verbs: [get, list, watch, create, patch, delete]}
+- {apiGroups: [gpuvet.dev], resources: [gpuquarantines], verbs: [get, list, watch, create, patch, delete]}
+# To stand down if another release runs in another namespace.
+- {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [gpuvet-operator], verbs: [list]}
 {{- end }}
 
 {{- define "gpuvet.rules.own" }}
 - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, create, delete]}
 - {apiGroups: [""], resources: [pods/log], verbs: [get]}
-# Only an event says why a pod's sandbox failed.
-- {apiGroups: [""], resources: [events], verbs: [list, watch]}
+# Only an event says why a pod's sandbox failed. A release that stands down says so in one.
+- {apiGroups: [""], resources: [events], verbs: [list, watch, create]}
 - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
 - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [gpuvet-operator], verbs: [get, update]}
 {{- end }}
 
 {{- define "gpuvet.rules.events" }}
-# Kubernetes keeps events about nodes in the default namespace.
-- {apiGroups: [""], resources: [events], verbs: [create]}
+# Kubernetes keeps events about nodes in the default namespace. A repeat raises the event's count.
+- {apiGroups: [""], resources: [events], verbs: [create, patch]}
 {{- end }}
 
 {{- $name := include "gpuvet.name" . -}}
