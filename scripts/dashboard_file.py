@@ -1,13 +1,13 @@
 """Prints the chart's files/dashboard.json.
 
 So that it stays quick on a large fleet, graphs read only what the operator has already counted. Series
-of single nodes are read at one instant, and their tables are capped.
+of single nodes are read at one instant, and their tables are capped. The last row graphs one chosen node.
 """
 
 import json
 from typing import Any
 
-from gpuvet_operator.controller.metrics import FLEET_METRICS
+from gpuvet_operator.controller.metrics import FLEET_METRICS, OPERATOR_METRICS
 
 Json = dict[str, Any]
 
@@ -20,6 +20,7 @@ REPLICA = (
     f" + 120 * gpuvet_operator_leader{{{CLUSTER}}})"
 )
 CHOSEN = 'validation=~"$validation"'
+ONE_NODE = 'node="$node"'
 COLOURS = {"passed": "green", "failed": "red", "unknown": "orange", "pending": "blue"}
 LAST = {"calcs": ["lastNotNull"], "fields": "", "values": False}
 LEGEND = {"showLegend": True, "displayMode": "list", "placement": "bottom", "calcs": []}
@@ -28,7 +29,7 @@ LEGEND = {"showLegend": True, "displayMode": "list", "placement": "bottom", "cal
 def seen(metric: str, *matchers: str) -> str:
     """One replica's series, once each, however many jobs or Prometheus replicas scrape it."""
     series = f"gpuvet_{metric}{{{', '.join((CLUSTER, *matchers))}}}"
-    labels = ", ".join(FLEET_METRICS[metric][0].split())
+    labels = ", ".join((FLEET_METRICS | OPERATOR_METRICS)[metric][0].split())
     return f"(max by ({labels}) ({series} and on (instance) {REPLICA}))"
 
 
@@ -120,6 +121,44 @@ def table(title: str, width: int, expr: str, columns: dict[str, str], unit: str 
     return made | {"transformations": [{"id": "organize", "options": arranged}]}
 
 
+def one_node() -> list[Json]:
+    def own(metric: str, by: str) -> str:
+        return f"max by ({by}) {seen(metric, ONE_NODE)}"
+
+    # The first is present only while the node's runs test no GPU.
+    untested, ran = (seen(f"node_{m}_timestamp_seconds", ONE_NODE) for m in ("untested_since", "last_run"))
+    ages = {"since a run ended": f"time() - {ran}", "without a kernel": f"time() - {untested}"}
+    restraints = {
+        "quarantined: {{uuid}}": own("node_quarantined_gpu", "uuid"),
+        "taint: {{taint}}": own("node_tainted", "taint"),
+        "cannot run: {{cause}}": own("node_blocked", "cause"),
+        "no alerts: {{cause}}": own("node_excused", "cause"),
+    }
+    verdicts = {
+        "Passed": f"""max {seen("node_verdict", ONE_NODE, 'verdict="Passed"')}""",
+        "{{verdict}}: {{reason}}": seen("node_verdict", ONE_NODE, 'verdict!="Passed"'),
+    }
+    return [
+        graph("Its verdict", 12, verdicts),
+        graph("Its quarantines, taints and obstacles", 12, restraints),
+        table(
+            "Its findings",
+            8,
+            own("node_finding", "reason, severity, check"),
+            {"reason": "Reason", "severity": "Severity", "check": "Check"},
+        ),
+        table(
+            "Its workloads' findings",
+            8,
+            own("workload_finding", "workload, reason, severity"),
+            {"workload": "Workload", "reason": "Reason", "severity": "Severity"},
+        ),
+        graph("Age of its results", 8, ages, unit="s", stacked=False),
+        graph("Its driver", 12, {"{{driver_version}}": own("node_info", "driver_version")}),
+        graph("Its GPUs", 12, {"{{model}}": own("node_gpus", "model")}),
+    ]
+
+
 def rows() -> dict[str, list[Json]]:
     busy, unknown = total("busy_nodes"), total("nodes", 'state="unknown"')
     failed = of_nodes("verdict", 'verdict="Failed"')
@@ -166,6 +205,13 @@ def rows() -> dict[str, list[Json]]:
                 f"sort_desc(topk(100, {failed_first}))",
                 node | {"verdict": "Verdict", "reason": "Reason"},
             ),
+            table(
+                "Up to 100 quarantined GPUs",
+                12,
+                f"topk(100, {of_nodes('quarantined_gpu')})",
+                node | {"uuid": "GPU", "reason": "Reason"},
+            ),
+            graph("Nodes where gpuvet cannot run", 12, {"{{cause}}": total("blocked_nodes", by="cause")}),
         ],
         "Drivers and CUDA": [
             bars("Nodes by driver", total("driver_nodes", by="driver_version"), "driver_version"),
@@ -211,6 +257,7 @@ def rows() -> dict[str, list[Json]]:
                 unit="s",
             ),
         ],
+        "Node $node": one_node(),
     }
 
 
@@ -257,6 +304,7 @@ def dashboard() -> Json:
         {"type": "datasource", "name": "datasource", "query": "prometheus"},
         variable("cluster", "gpuvet_build_info"),
         variable("validation", f"gpuvet_validation_nodes{{{CLUSTER}}}", **everything),
+        variable("node", f"gpuvet_node_info{{{CLUSTER}, {CHOSEN}}}"),
     ]
     return {
         "uid": "gpuvet",

@@ -155,13 +155,14 @@ def test_a_wrong_lost_or_quarantined_gpu_pages_at_once_and_once(tmp_path):
     line.fails("every gpu", 3, 5, reason="WrongResult")
     line.fires("GpuWrongOrLost", 3, 5, node="every gpu")
     line.fails("held", 2, reason="WrongResult")
-    line.has("node_quarantined_gpu", 2, node="held", uuid="GPU-1", reason="WrongResult")
+    for n in range(8):  # still one node
+        line.has("node_quarantined_gpu", 2, node="held", uuid=f"GPU-{n}", reason="WrongResult")
     line.has("node_excused", 9, node="held", cause="Cordoned")
     line.fires("GpuQuarantined", 2, 9, node="held")
     line.fires("GpuNodeValidationFailed", 7, 9, node="held")
-    summary = "GPU-1 on held is quarantined (WrongResult)"
-    labels |= {"node": "held", "uuid": "GPU-1", "reason": "WrongResult"}
-    line.says("GpuQuarantined", 2, summary, f"For the evidence, {why} held", **labels)
+    summary = "A GPU of held is quarantined (WrongResult)"
+    labels |= {"node": "held", "reason": "WrongResult"}
+    line.says("GpuQuarantined", 2, summary, f"For the GPU and the evidence, {why} held", **labels)
     for n in range(5):
         line.fails(f"rack-{n}", 3, reason="GpuCountMismatch")
         line.fails(f"old-{n}", 3, reason="EccUncorrectable")

@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import datetime
 from http.client import HTTPConnection
@@ -11,8 +12,8 @@ from urllib.parse import urlencode
 
 import pytest
 import yaml
-from fleets import GATE, taint, values
-from kube import eventually
+from fleets import GATE, plugin, taint, values
+from kube import GPUVET, eventually
 from world import ended
 
 from gpuvet.model.reasons import Reason, Verdict
@@ -28,6 +29,7 @@ DASHBOARD = json.loads((CHART / "files/dashboard.json").read_text())
 H100, USUAL, NEWER = "NVIDIA H100 80GB HBM3", "580.95.05", "580.105.08"
 PASS = Report(Verdict.PASSED)
 ERROR_803 = Report(Verdict.FAILED, (finding(Check.LIBCUDA, Reason.COMPAT_LIBCUDA_MISMATCH, "Error 803."),))
+TOO_OLD = Report(Verdict.FAILED, (finding(Check.RUN, Reason.DRIVER_TOO_OLD, "It needs CUDA 14."),))
 
 
 class Prometheus:
@@ -72,12 +74,19 @@ class Prometheus:
         assert len(found) == len(alerts), alerts
         return found
 
-    def panels(self, at, validation=".*"):
+    def choices(self, variable):
+        """What a variable of the dashboard offers, once the validation `canary` is chosen."""
+        series, label = re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]).groups()
+        series = series.replace("$cluster", "").replace("$validation", "canary")
+        return self.get(f"label/{label}/values", **{"match[]": series})
+
+    def panels(self, at, validation=".*", node="t4"):
         """What each panel shows: its numbers by legend, or by the labels in a table's columns."""
         shown = {}
         for panel in DASHBOARD["panels"]:
             for target in panel.get("targets", []):
                 query = target["expr"].replace("$validation", validation).replace("$cluster", "")
+                query = query.replace("$node", node)
                 when = {"time": at} if target.get("instant") else {"start": at - 4, "end": at, "step": 2}
                 rows = shown.setdefault(panel["title"], {})
                 for series in self.get("query" if "time" in when else "query_range", query=query, **when)[
@@ -106,13 +115,13 @@ def prometheus(fleet):
         server.lab.stop("prometheus")
 
 
-def end_workload_pods(fleet, kube):
+def end_workload_pods(fleet, kube, failure=ERROR_803):
     """Do the part that the simulated kubelets do not: the image fails on the newer driver alone."""
     for pod in kube.pods():
         if pod["status"]["phase"] == "Running" and pod["spec"]["containers"][0]["name"] == "workload":
             fails = pod["spec"]["nodeName"] in ("ahead", "own-pool")
             own = pod["status"]["containerStatuses"][0] | {"ready": False, "started": False}
-            own["state"] = ended(int(fails), termination_message(ERROR_803 if fails else PASS))
+            own["state"] = ended(int(fails), termination_message(failure if fails else PASS))
             status = {"phase": "Failed" if fails else "Succeeded", "containerStatuses": [own]}
             path = "/api/v1/namespaces/{namespace}/pods/{name}/status".format_map(pod["metadata"])
             fleet.api.call("PATCH", path, {"status": status})
@@ -145,7 +154,7 @@ def test_every_panel_and_alert_is_right_with_two_replicas_and_after_a_failover(f
     first = fleet.start_operator()
     second = fleet.start_operator(wait=False)
     waits = ("NodeValidationFailed", "NodeMislabelled", "NodeVerdictUnknown", "StartupGateStuck")
-    alerts = {f"Gpu{name}": {"for": "1s"} for name in (*waits, "TaintBudgetSpent")}
+    alerts = {f"Gpu{name}": {"for": "1s"} for name in (*waits, "TaintBudgetSpent", "WorkloadFailed")}
     alerts |= {"GpuFleetValidationFailed": {"thresholds": {"nodes": 3}}}
     prometheus.start([first, second], alerts)
 
@@ -155,8 +164,10 @@ def test_every_panel_and_alert_is_right_with_two_replicas_and_after_a_failover(f
         return (counts.get("passed"), counts.get("failed"), kube.status().get("nodes", {}).get("failed"))
 
     settles(workloads_ended, (2, 2, 5))
-    kube.kubectl("annotate", "node", *(node.name for node in failing), "gpuvet.dev/revalidate=to confirm")
-    settles(lambda: (kube.status()["taints"]["tainted"], kube.status()["taints"]["overBudget"]), (2, 3))
+    kube.kubectl(
+        "annotate", "node", "stub-1", "stub-2", "stub-3", "compat", "gpuvet.dev/revalidate=to confirm"
+    )
+    settles(lambda: (kube.status()["taints"]["tainted"], kube.status()["taints"]["overBudget"]), (2, 2))
     second.wait_until_ready()
     fleet.wait_for("Prometheus", lambda: "Server is ready" in (state.LOGS / "prometheus.log").read_text())
     settles(lambda: len(prometheus.get("query", query="gpuvet_node_verdict{node='t4'}")["result"]), 2)
@@ -173,7 +184,7 @@ def test_every_panel_and_alert_is_right_with_two_replicas_and_after_a_failover(f
         "Mislabelled": {"": 1},
         "Operator leaders": {"": 1},
         "Nodes by state": {"passed": 5, "failed": 5, "unknown": 3, "pending": 1},
-        "Taints": {"gpuvet.dev/failed": 2, GATE: 3, "budget": 2, "failed, but over budget": 3},
+        "Taints": {"gpuvet.dev/failed": 2, GATE: 3, "budget": 2, "failed, but over budget": 2},
         "Failed nodes by reason": {"StubLibcuda": 4, "ForwardCompatUnsupported": 1},
         "Unknown nodes by reason": {"ImagePullFailed": 2, "GpuBusy": 1},
         "Up to 100 nodes for kubectl gpuvet why NODE": {
@@ -185,6 +196,14 @@ def test_every_panel_and_alert_is_right_with_two_replicas_and_after_a_failover(f
         "GPUs by model": {H100: 40, "NVIDIA L4": 4, "Tesla T4": 1, "GeForce GTX 1080 Ti": 2},
         "Workloads by node group": {f"vllm {H100} {USUAL} Passed": 2, f"vllm {H100} {NEWER} Failed": 2},
         "Nodes where a workload fails": {"vllm": 2},
+        "Up to 100 quarantined GPUs": {},
+        "Nodes where gpuvet cannot run": {"ImagePull": 2},
+        "Its verdict": {"Passed": 1},
+        "Its quarantines, taints and obstacles": {},
+        "Its findings": {"LabelMismatch warning cluster": 1, "CupySkipped info cupy": 1},
+        "Its workloads' findings": {},
+        "Its driver": {"470.129.06": 1},
+        "Its GPUs": {"Tesla T4": 1},
     }
     drivers = {USUAL: 3, NEWER: 2, "550.54.15": 4, "470.129.06": 1, "450.142.00": 1}
     expected |= {"Nodes by driver": drivers, "Driver rollout": drivers}
@@ -202,12 +221,9 @@ def test_every_panel_and_alert_is_right_with_two_replicas_and_after_a_failover(f
     settles(panels_that_differ, {})
     chosen = prometheus.panels(int(time.time()), "canary")
     assert (chosen["Nodes"], chosen["GPUs by model"]) == ({"": 2}, {"Tesla T4": 1})
-    series, label = re.fullmatch(
-        r"label_values\((.*), (\w+)\)", DASHBOARD["templating"]["list"][-1]["query"]
-    ).groups()
-    assert prometheus.get(f"label/{label}/values", **{"match[]": series.replace("$cluster", "")}) == [
-        "canary",
-        "default",
+    assert list(map(prometheus.choices, DASHBOARD["templating"]["list"][-2:])) == [
+        ["canary", "default"],
+        ["starting", "t4"],
     ]
 
     firing = {
@@ -234,9 +250,32 @@ def test_every_panel_and_alert_is_right_with_two_replicas_and_after_a_failover(f
     assert prometheus.firing() == before
     settles(panels_that_differ, {})
 
+    # A wrong GPU and a lost one page, and a workload that fails for any reason alerts and fails the plugin.
+    fleet.nodes["good-1"].set_profile("wrong-result")
+    fleet.nodes["good-2"].set_profile("lost-gpu")
+    kube.kubectl("annotate", "node", "good-1", "good-2", "gpuvet.dev/revalidate=broken")
+    with ThreadPoolExecutor() as pool:
+        waited = pool.submit(plugin, kube, "revalidate", "ahead", "--wait")
+        eventually("the plugin to return", lambda: end_workload_pods(fleet, kube, TOO_OLD) or waited.done())
+        chosen = ("status", "--selector=kubernetes.io/hostname=ahead")
+        shown = pool.map(lambda flags: plugin(kube, *chosen, *flags), ([], ["--no-workloads"]))
+    assert [done.returncode for done in (waited.result(), *shown)] == [1, 1, 0]
+    new = {("GpuQuarantined", "good-1"), ("GpuWrongOrLost", "good-2"), ("GpuWorkloadFailed", "ahead")}
+    settles(lambda: prometheus.firing().keys() & new, new)
+    [held] = kube.get(f"{GPUVET}/gpuquarantines")["items"]
+    shown = prometheus.panels(int(time.time()), node="good-1")
+    assert [row.split()[0::2] for row in shown["Up to 100 quarantined GPUs"]] == [
+        ["good-1", held["spec"]["uuid"]]
+    ]
+    assert shown["Its verdict"] == {"Failed: WrongResult": 1}
+
 
 def timings(kube, fleet, at):
     """The panels on time, worked out from the reports."""
+
+    def age(report):
+        return at - datetime.fromisoformat(report["measuredAt"]).timestamp()
+
     reports = {name: report for name in fleet.nodes if (report := kube.report(name) or {}).get("measuredAt")}
     rows = {f"{name} {report.get('driverVersion', '')}".strip(): report for name, report in reports.items()}
     ran = {row: r for row, r in rows.items() if "durationSeconds" in r}
@@ -248,8 +287,7 @@ def timings(kube, fleet, at):
         }
     return {
         "Length of each node's last run": lengths,
+        "Age of its results": {"since a run ended": age(reports["t4"])},
         "10 slowest nodes": {row: r["durationSeconds"] for row, r in ran.items()},
-        "10 oldest verdicts": {
-            row: at - datetime.fromisoformat(r["measuredAt"]).timestamp() for row, r in rows.items()
-        },
+        "10 oldest verdicts": {row: age(r) for row, r in rows.items()},
     }

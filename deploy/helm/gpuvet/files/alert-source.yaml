@@ -40,12 +40,12 @@
   severity: critical
   for: 0s  # only a person clears it
   record: gpuvet_quarantined
-  by: [node, uuid, reason]
+  by: [node, reason]  # without the GPU, so that the fleet's alert counts nodes
   fault: |-
     gpuvet_node_quarantined_gpu
     unless on (cluster, instance, node) gpuvet_node_excused{cause!~"Starting|Suspended"}
-  summary: "{{ $labels.uuid }} on {{ $labels.node }} is quarantined ({{ $labels.reason }})"
-  description: "For the evidence, run: kubectl gpuvet why {{ $labels.node }}"
+  summary: A GPU of {{ $labels.node }} is quarantined ({{ $labels.reason }})
+  description: "For the GPU and the evidence, run: kubectl gpuvet why {{ $labels.node }}"
   fleet:
     alert: GpuFleetQuarantined
     severity: critical

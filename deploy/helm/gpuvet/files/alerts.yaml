@@ -58,7 +58,7 @@ groups:
       runbook: docs/guides/runbooks.md#gpuforwardcompatfailure
   - record: node:gpuvet_quarantined:max
     expr: |-
-      max by (cluster, node, uuid, reason) (
+      max by (cluster, node, reason) (
         gpuvet_node_quarantined_gpu
         unless on (cluster, instance, node) gpuvet_node_excused{cause!~"Starting|Suspended"}
         unless on (cluster, instance) (
@@ -84,7 +84,7 @@ groups:
             time() - node:gpuvet_quarantined:since >= 0
             or time() - ALERTS_FOR_STATE{alertname="GpuQuarantined"} >= 0
           )
-          unless on (cluster, node, uuid, reason) ALERTS{alertname="GpuQuarantined", alertstate="firing"}
+          unless on (cluster, node, reason) ALERTS{alertname="GpuQuarantined", alertstate="firing"}
         )
       )
   - alert: GpuFleetQuarantined
@@ -102,8 +102,8 @@ groups:
     labels:
       severity: critical
     annotations:
-      summary: '{{ $labels.uuid }} on {{ $labels.node }} is quarantined ({{ $labels.reason }})'
-      description: 'For the evidence, run: kubectl gpuvet why {{ $labels.node }}'
+      summary: A GPU of {{ $labels.node }} is quarantined ({{ $labels.reason }})
+      description: 'For the GPU and the evidence, run: kubectl gpuvet why {{ $labels.node }}'
       runbook: docs/guides/runbooks.md#gpuquarantined
   - record: node:gpuvet_wrong_or_lost:max
     expr: |-
