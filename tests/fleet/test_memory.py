@@ -6,7 +6,6 @@ from datetime import timedelta
 from fleets import FAILED, comes_to, plugin, tainted, taints, values
 from kube import GPUVET, eventually
 
-from gpuvet_lab.fleet import tally
 from gpuvet_lab.sim import load_profile
 
 QUARANTINES = f"{GPUVET}/gpuquarantines"
@@ -69,9 +68,16 @@ def test_a_fleet_remembers_its_faulty_gpus(fleet, kube):
     nodes["sum"].reboot()
     moved = {"swap": two_gpus(at={1: {"origin": "idle"}}), "idle": two_gpus(at={1: {"origin": "swap"}})}
     run_with(fleet, kube, driver=two_gpus("580.105.08"), flap=ecc, **moved)
+    events = (
+        "/api/v1/namespaces/default/events?fieldSelector=involvedObject.name=flap,reason=EccUncorrectable"
+    )
+    eventually("one event that counts both", lambda: [e["count"] for e in kube.get(events)["items"]] == [2])
     nodes["sum"].recreate()
-    run_with(fleet, kube, flap=HEALTHY)
-    eventually("a run on the new node", lambda: len(nodes["sum"].pods) == 4)
+    nodes["flap"].set_profile(HEALTHY, publish=False)
+    nodes["flap"].recreate()
+    eventually(
+        "runs on both", lambda: len(nodes["sum"].pods) == 4 and kube.labels("flap").get("validated") == "true"
+    )
     run_with(fleet, kube, flap=ecc)
     run_with(fleet, kube, flap=HEALTHY)
     assert held(kube) == {uuids["sum"][1]: "sum", uuids["swap"][1]: "idle", uuids["flap"][0]: "flap"}
@@ -85,18 +91,13 @@ def test_a_fleet_remembers_its_faulty_gpus(fleet, kube):
     }
     assert tainted(fleet) == {"sum", "idle", "flap", "loaded"}
 
-    # The repeat of an event raises its count.
-    events = kube.get("/api/v1/namespaces/default/events?fieldSelector=involvedObject.name=flap")["items"]
-    assert [each["count"] for each in events if each["reason"] == "GpuValidated"] == [2]
-    assert tally(fleet.writes(operator))["patch events"]
-
     assert uuids["flap"][0] in plugin(kube, "release", "flap").stdout
     released = json.loads(plugin(kube, "release", uuids["sum"][1], "-o", "json").stdout)["released"]
     assert released == [{"uuid": uuids["sum"][1], "node": "sum", "reason": "WrongResult"}]
     eventually("both taints to go", lambda: tainted(fleet) == {"idle", "loaded"})
     history = plugin(kube, "history", "flap", "-o", "json")
     verdicts = [each["verdict"] for each in json.loads(history.stdout)["history"]]
-    assert (history.returncode, verdicts) == (0, ["Passed", "Unknown", *["Failed", "Passed"] * 2, "Failed"])
+    assert (history.returncode, verdicts) == (0, ["Passed", "Unknown", "Failed", "Passed"])
 
     operator.terminate()
     assert "Kept 1 GpuQuarantine" in plugin(kube, "cleanup").stdout

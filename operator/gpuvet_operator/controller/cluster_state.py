@@ -21,11 +21,12 @@ from gpuvet_operator.fleet.ownership import Fleet, fleets
 from gpuvet_operator.kube.client import NODES, QUARANTINES, REPORTS, VALIDATIONS, Resource, validator_pods
 from gpuvet_operator.kube.store import TolerantStore
 from gpuvet_operator.nodes.gating import BudgetUse, budget_use
-from gpuvet_operator.nodes.quarantine import known_gpus
+from gpuvet_operator.nodes.quarantine import about_its_gpus, known_gpus
 from gpuvet_operator.pods.job import Job
 
 RUNTIME_CLASSES = Resource("node.k8s.io/v1", "runtimeclasses")
 _SANDBOX_EVENTS = ("FailedCreatePodSandBox", "FailedMount")
+_MOST_FORMER_NODES = 1000
 
 
 class Cluster:
@@ -35,7 +36,7 @@ class Cluster:
         self.changed = asyncio.Event()  # some GpuValidation's status may be out of date
         self.jobs: dict[str, Job] = {}
         self.nodes = TolerantStore(Node.from_json, self._node_object_changed)
-        self.reports = TolerantStore(Record.from_json, self._node_changed)
+        self.reports = TolerantStore(Record.from_json, self._report_changed)
         self.pods = TolerantStore(Pod.from_json, self._pod_changed)
         self.validations = TolerantStore(Validation.from_json, self._validation_changed)
         self.runtime_classes: TolerantStore[bool] = TolerantStore(lambda _: True, self._runtime_class_changed)
@@ -43,6 +44,8 @@ class Cluster:
         self.slices = TolerantStore(ResourceSlice.from_json, self._slice_changed)
         self.quarantines = TolerantStore(Quarantine.from_json, self._quarantine_changed)
         self.quarantines_available = False
+        # A report goes with its node, and repair tools delete a failed node so that it registers again.
+        self.former_nodes: dict[str, Record] = {}
         self.undeletable: dict[str, RefusedDeletion] = {}  # by pod UID
         self.pod_resource = validator_pods(config.namespace)
         self.stores: dict[Resource, TolerantStore[Any]] = {
@@ -148,7 +151,20 @@ class Cluster:
             self._sandbox_errors[pod.uid] = event.get("message", "")
             self.queue.add(pod.node)
 
-    def _node_object_changed(self, name: str, _: Node | None, node: Node | None) -> None:
+    def _report_changed(self, name: str, _: Record | None, record: Record | None) -> None:
+        if record:
+            self.former_nodes.pop(name, None)
+        self._node_changed(name)
+
+    def _remember_gpus(self, node: str) -> None:
+        if (record := self.reports.items.get(node)) and (kept := about_its_gpus(record)):
+            self.former_nodes[node] = kept
+            if len(self.former_nodes) > _MOST_FORMER_NODES:
+                del self.former_nodes[next(iter(self.former_nodes))]
+
+    def _node_object_changed(self, name: str, before: Node | None, node: Node | None) -> None:
+        if before and (node is None or node.uid != before.uid):
+            self._remember_gpus(name)
         had_discovery = bool(self._discovered)
         if node and has_version_labels(node.labels):
             self._discovered.add(name)

@@ -25,6 +25,7 @@ from gpuvet_operator.kube.client import Api
 from gpuvet_operator.kube.resync import Resync
 from gpuvet_operator.nodes.freshness import maintenance_in_progress, upgrade_failed
 from gpuvet_operator.nodes.labels_and_conditions import label_faults, labels
+from gpuvet_operator.nodes.schedule import may_start_pod
 from gpuvet_operator.nodes.timeline import untested_since
 
 # Each metric's name, labels and meaning. docs/reference/metrics.md is made from these.
@@ -237,10 +238,16 @@ def _holds_and_obstacles(fleet: Fleet) -> Iterator[Sample]:
         )
         if since := untested_since(record):
             yield "node_untested_since_timestamp_seconds", [node], since.timestamp()
-        if blocked := record.state.blocked:
+        if (blocked := record.state.blocked) and _awaits_a_run(member, fleet.job.validation.spec):
             causes[blocked.obstacle] += 1
             yield "node_blocked", [node, blocked.obstacle], 1
     yield from (("validation_blocked_nodes", [fleet.job.validation.name, c], n) for c, n in causes.items())
+
+
+def _awaits_a_run(member: Member, spec: Spec) -> bool:
+    """Where no pod would be tried anyway, an obstacle may have gone unnoticed."""
+    only_routine = member.node.cordoned and member.state != "pending"
+    return may_start_pod(member.record, member.node) and not (spec.suspend or only_routine)
 
 
 def _excuse(member: Member, spec: Spec, now: datetime) -> str | None:

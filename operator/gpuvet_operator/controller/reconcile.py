@@ -81,15 +81,9 @@ class Reconciler:
     ) -> list[a.Action]:
         cluster, stored = self._cluster, self._cluster.reports.items.get(name)
         if node and job:
-            quarantines = cluster.quarantines_for(name)
-            return plan(
-                job,
-                node,
-                pod,
-                stored,
-                now,
-                quarantines if may_quarantine else replace(quarantines, available=False),
-            )
+            known = cluster.quarantines_for(name)
+            quarantines = known if may_quarantine else replace(known, available=False)
+            return plan(job, node, pod, stored, now, quarantines, cluster.former_nodes.get(name))
         if cluster.is_in_doubt(name):
             return [a.WakeAt(now + _LOOK_AGAIN)]
         return plan_cleanup(node, pod, stored, now, cluster.jobs, may_lift=cluster.config.lifts_taints)

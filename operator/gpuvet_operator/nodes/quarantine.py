@@ -69,6 +69,12 @@ def known_gpus(record: Record) -> tuple[str, ...]:
     return (results.verified if results else ()) if uuids is None else uuids
 
 
+def about_its_gpus(record: Record) -> Record | None:
+    """Return what still holds if the node registers again, and is in no GpuQuarantine."""
+    faults, unsaved = record.state.gpu_faults, tuple(hold for hold in record.quarantined if hold.unsaved)
+    return Record().with_state(gpu_faults=faults, quarantined=unsaved or None) if faults or unsaved else None
+
+
 def _failure_from_before_quarantines(record: Record) -> Run | None:
     """An earlier version's WrongResult must not clear with the first pass after the upgrade."""
     last, at = record.state.last_run, record.measured_at

@@ -25,7 +25,7 @@ from gpuvet_operator.nodes.freshness import (
 )
 from gpuvet_operator.nodes.labels_and_conditions import node_patch
 from gpuvet_operator.nodes.last_failure import note_failure
-from gpuvet_operator.nodes.quarantine import follow_quarantines
+from gpuvet_operator.nodes.quarantine import about_its_gpus, follow_quarantines
 from gpuvet_operator.nodes.quarantine_findings import with_quarantine, without_quarantine
 from gpuvet_operator.nodes.schedule import due, recount_at, routine_run_at
 from gpuvet_operator.nodes.timeline import note_transition
@@ -66,8 +66,10 @@ def plan(
     stored: Record | None,
     now: datetime,
     quarantines: Quarantines = _NONE,
+    former: Record | None = None,
 ) -> list[Action]:
-    spec, shown = job.validation.spec, _record_of(node, stored, job)
+    """`former` is what `about_its_gpus` kept of a deleted node of the same name."""
+    spec, shown = job.validation.spec, _record_of(node, stored, job, former)
     before = refresh(follow_mig_mode(without_quarantine(shown), node), node, now)
     before = follow_unhealthy_count(before, node, now)
     followed = follow_pod(before, node, pod, job, now)
@@ -138,11 +140,10 @@ def _is_of_replaced_node(stored: Record, node: Node) -> bool:
     )
 
 
-def _record_of(node: Node, stored: Record | None, job: Job) -> Record:
-    record = stored or Record()
-    if _is_of_replaced_node(record, node):  # what is known of GPUs holds for them wherever they are
-        unsaved = tuple(hold for hold in record.quarantined if hold.unsaved)
-        record = Record().with_state(gpu_faults=record.state.gpu_faults, quarantined=unsaved or None)
+def _record_of(node: Node, stored: Record | None, job: Job, former: Record | None) -> Record:
+    record = (
+        about_its_gpus(stored) if stored and _is_of_replaced_node(stored, node) else stored or former
+    ) or Record()
     return replace(record, validation=job.validation.name)
 
 

@@ -87,3 +87,12 @@ def test_the_cordon_of_a_failed_or_stuck_upgrade_hides_no_failure(step, report, 
         world.wait(minutes=30)
     assert world.run(report).status["verdict"] == report.verdict
     assert samples(world, "excused", hours=2) == excused
+
+
+def test_a_blocked_node_counts_only_while_a_run_is_wanted(measured):
+    world = World().run(measured("healthy")).wait(hours=1)
+    world.set_states([{"waiting": {"reason": "ErrImagePull"}}])
+    assert samples(world.settle(), "blocked") == ["ImagePull"]
+    assert samples(world, "untested_since_timestamp_seconds") == [START.timestamp()]
+    world.node["spec"]["unschedulable"] = True
+    assert samples(world, "blocked") == []
