@@ -1,6 +1,7 @@
 """Trouble of gpuvet's own costs healthy nodes nothing, on a real API server."""
 
 import json
+from datetime import timedelta
 
 from fleets import comes_to, plugin, run_again, values
 from kube import GPUVET, NAMESPACE, eventually
@@ -113,3 +114,34 @@ def test_a_second_release_stands_down_and_its_uninstall_leaves_the_fleet_alone(f
         second.kill()
     finally:
         fleet.api.call("DELETE", "/apis/coordination.k8s.io/v1/namespaces/second/leases")
+
+
+def test_a_slow_clock_and_a_spec_that_cannot_be_read_change_no_verdict(fleet, kube):
+    node = fleet.add_node("a")
+    node.clock_skew = timedelta(hours=-5)
+    fleet.install(values(workloads=[{"name": "app", "image": "app:1"}]))
+    operator = fleet.start_operator()
+    eventually("the workload to run", lambda: any(p["status"]["phase"] == "Running" for p in kube.pods()))
+    fleet.api.call("PATCH", "/api/v1/nodes/a", {"metadata": {"labels": {"nvidia.com/gpu.count": "3"}}})
+    eventually("a plan since", lambda: kube.report("a")["findings"])
+    assert kube.report("a")["workloads"] == []  # it has not timed out
+
+    operator.terminate()
+    field = "properties/spec/properties/gpuAccess/properties/mode/enum"
+    crd, path = ("crd", "gpuvalidations.gpuvet.dev"), f"/spec/versions/0/schema/openAPIV3Schema/{field}/0"
+    kube.kubectl(
+        "patch", *crd, "--type=json", "-p", json.dumps([{"op": "add", "path": path, "value": "Later"}])
+    )
+    try:
+        later = ("patch", "gv", "default", "--type=merge", "-p", '{"spec": {"gpuAccess": {"mode": "Later"}}}')
+        eventually("a later version's spec", lambda: kube.kubectl(*later, check=False).returncode == 0)
+        operator = fleet.start_operator()
+        at_rest = (
+            "quarantines_available 1",
+            "queued_nodes 0",
+            'unreadable_objects{resource="gpuvalidations"} 1',
+        )
+        eventually("it to rest", lambda: all(map(operator.metrics().count, at_rest)))
+        assert (fleet.writes(operator), kube.labels("a")["validated"]) == ([], "true")
+    finally:
+        kube.kubectl("patch", *crd, "--type=json", "-p", json.dumps([{"op": "remove", "path": path}]))

@@ -6,10 +6,11 @@ from dataclasses import replace
 from gpuvet.model.reasons import Reason, Verdict
 from gpuvet.model.report import known_verdict
 from gpuvet.model.versions import order
-from gpuvet_operator.api.record import LastRun, WorkloadResult
+from gpuvet_operator.api.record import Blocked, LastRun, WorkloadResult
 from gpuvet_operator.api.status import says_ready
 from gpuvet_operator.fleet.ownership import Member
 from gpuvet_operator.nodes.history import startup_ends
+from gpuvet_operator.nodes.own_trouble import standing_obstacle
 from gpuvet_operator.plugin.rollout import NodeResult, RolloutPolicy
 from gpuvet_operator.plugin.view import View, obstacle, why_pending, why_unselected, workloads_of
 from gpuvet_operator.pods.job import Job
@@ -41,7 +42,7 @@ class Gate:
     def _requested_token(self, member: Member, job: Job) -> str | None:
         return member.node.revalidate if self._on_nodes else job.validation.revalidate
 
-    def _token(self, run: LastRun | None) -> str | None:
+    def _token(self, run: LastRun | Blocked | None) -> str | None:
         if run is None:
             return None
         return run.request.node_token if self._on_nodes else run.request.validation_token
@@ -101,7 +102,7 @@ class Gate:
                     "Its run is queued or under way." if member.record.verdict else why_pending(member, job)
                 )
                 withdrawn = member.state != "pending" and self._withdrawn_message(member, job)
-                return _waiting(member, job, withdrawn or usual)
+                return self._blocked(member) or _waiting(member, job, withdrawn or usual)
             if without_requests[name][0].state == "pending":
                 return _waiting(member, job, why_pending(*without_requests[name]))
             own = _node_result(*without_requests[name], policy, view)
@@ -116,6 +117,17 @@ class Gate:
         for each in answers:
             self._record_result_if_deleted(each, view)
         return answers
+
+    def _blocked(self, member: Member) -> NodeResult | None:
+        """The node keeps its verdict when our pod cannot run, but that is no answer to the request."""
+        name, blocked = member.node.name, standing_obstacle(member.record)
+        if (
+            blocked is None
+            or blocked.obstacle.is_watched
+            or self._token(blocked) not in self._new_tokens[name]
+        ):
+            return None
+        return NodeResult(name, "unknown", blocked.reason, blocked.message, blocked.reason.entry.fix)
 
     def _withdrawn_message(self, member: Member, job: Job) -> str | None:
         withdrawn = self._requested_token(member, job) in self._old_tokens[member.node.name]

@@ -283,3 +283,15 @@ def test_the_allowance(states, most, verdict, over):
     counts = {"total": sum(states.values()), "passed": 0, "failed": 0, "pending": 0} | states
     policy = RolloutPolicy(max_failed=most)
     assert (verdict_of(counts, policy), is_over(counts, policy)) == (verdict, over)
+
+
+def test_a_pass_that_only_stands_because_our_pod_cannot_run_is_no_answer(asking, report):
+    asking.ask().set_states([{"waiting": {"reason": "ErrImagePull"}}])
+    assert (asking.world.settle().verdict_labels, asking.state()) == (
+        ("true", None),
+        "unknown ImagePullFailed",
+    )
+    asking.ask()
+    assert asking.state() == "pending"
+    asking.world.run(report("healthy"))
+    assert asking.state() == "passed"
