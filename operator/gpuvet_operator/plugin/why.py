@@ -169,6 +169,8 @@ def print_explanation(found: Explanation, view: View) -> None:
         return
     last = f" (it last {found.state})" if found.verdict.lower() != found.state else ""
     again = f"After a fix, check it with: kubectl gpuvet revalidate {found.node} --wait"
+    if found.quarantined:
+        again = f"A pass does not clear it. After a repair, run: kubectl gpuvet release {found.node}"
     headline = found.verdict + (f": {found.reason}" if found.reason else last)
     print_block(found.verdict.lower(), headline, again if found.reason else None)
 
@@ -180,6 +182,8 @@ def _rows(found: Explanation, now: datetime) -> Iterator[tuple[str, str | None]]
     if found.measured_at:
         doubt = f"no longer current. It was {found.last_verdict}" if found.waiting else "current"
         currency = "a new run is long overdue" if found.overdue else doubt
+        if any(f.severity is Severity.INFO and "blockedBy" in f.evidence for f in found.findings):
+            currency = f"{found.last_verdict}, which stands until gpuvet can run again"
         # A run that finds every GPU busy reads their health and no more.
         untested = found.tested_at != found.measured_at and any(
             f.reason is Reason.GPU_BUSY for f in found.findings

@@ -287,7 +287,8 @@ def test_history_and_why_show_the_changes_and_release_says_what_it_lacks(server,
         1,
         [["Failed", "WrongResult"], ["10m", "Passed"]],
     )
-    assert "Recent changes" in run("why", "a").stdout
+    why = run("why", "a").stdout
+    assert ("Recent changes" in why, why.endswith("kubectl gpuvet release a\n")) == (True, True)
     assert json.loads(run("why", "a", "-o", "json").stdout)["quarantined"] == [
         world.record.quarantined[0].uuid
     ]
