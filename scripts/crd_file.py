@@ -209,7 +209,6 @@ KINDS = {
             column("Driver", "string", ".status.driverVersion"),
             column("CUDA", "string", ".status.cudaVersion"),
             column("Measured", "date", ".status.measuredAt"),
-            column("Last Kernel", "date", ".status.testedAt", wide=True),
             column("Tested", "integer", ".status.gpusTested", wide=True),
             column("GPUs", "integer", ".status.gpusTotal", wide=True),
             column("Validation", "string", ".status.validation", wide=True),

@@ -35,10 +35,6 @@ spec:
     - name: Measured
       type: date
       jsonPath: .status.measuredAt
-    - name: Last Kernel
-      type: date
-      priority: 1
-      jsonPath: .status.testedAt
     - name: Tested
       type: integer
       priority: 1
