@@ -13,7 +13,7 @@ from gpuvet.collect.process.supervise import execute
 from gpuvet.model.codec import DecodeError
 from gpuvet.model.process import Command, last_line
 from gpuvet.model.reasons import Reason, Verdict
-from gpuvet.model.report import Check, Report, finding
+from gpuvet.model.report import Check, Finding, Report, finding
 from gpuvet.model.termination import log_line, read_message
 
 _INSPECT_SECONDS = 10
@@ -61,7 +61,13 @@ def _main(program: str, root: str, timeout: str) -> None:
     reported = {
         (f.reason, f.severity) for f in report.findings if f.check is Check.LIBCUDA
     }  # both check libcuda
-    print("\n" + log_line(report.adding(f for f in found if (f.reason, f.severity) not in reported)))
+    new = (f for f in found if (f.reason, f.severity) not in reported and not _has_no_cuda(f))
+    print("\n" + log_line(report.adding(new)))
+
+
+def _has_no_cuda(found: Finding) -> bool:
+    """A command need not use CUDA. But whoever runs PyTorch under gpuvet expects it to use the GPU."""
+    return found.reason is Reason.NOTHING_TO_JUDGE and not found.evidence.get("cpuOnly")
 
 
 if __name__ == "__main__":
