@@ -8,7 +8,8 @@ import click
 from gpuvet import __version__
 from gpuvet.diagnose.outcome import EXIT_CODES, INTERRUPTED
 from gpuvet.model.reasons import Verdict
-from gpuvet_operator.plugin.commands import COMMANDS, cluster_options
+from gpuvet_operator.plugin.commands import COMMANDS
+from gpuvet_operator.plugin.options import cluster_options
 from gpuvet_operator.plugin.output import Refused, prepare_streams, tell
 
 _FROM_THE_EXTRA = ("aiohttp", "kubernetes", "pydantic", "yaml")

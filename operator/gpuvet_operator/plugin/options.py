@@ -1,0 +1,75 @@
+"""The options that several subcommands share."""
+
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from gpuvet.model import durations
+
+if TYPE_CHECKING:
+    from gpuvet_operator.plugin.connection import Client
+
+T = TypeVar("T")
+F = TypeVar("F", bound=Callable[..., Any])
+
+_LONGEST_WAIT_SECONDS = 7 * 86_400
+_KUBECTL_FLAGS = "gpuvet.kubectl_flags"
+
+
+def cluster_options(command: F) -> F:
+    """They may stand before the subcommand or after it. The later one wins."""
+
+    def keep(ctx: click.Context, param: click.Parameter, value: str | None) -> None:
+        if value:
+            ctx.meta.setdefault(_KUBECTL_FLAGS, {})[param.name] = f"--{param.name}={value}"
+
+    kept: dict[str, Any] = {"callback": keep, "expose_value": False}
+    kubeconfig = click.option(
+        "--kubeconfig",
+        type=click.Path(exists=True),
+        metavar="FILE",
+        help="Use this file, as kubectl does.",
+        **kept,
+    )
+    context = click.option("--context", metavar="NAME", help="Use this context of the kubeconfig.", **kept)
+    return kubeconfig(context(command))
+
+
+def in_cluster(act: Callable[["Client"], Awaitable[T]]) -> T:
+    from gpuvet_operator.plugin.connection import with_cluster
+
+    meta = click.get_current_context().meta
+    return with_cluster(list(meta.get(_KUBECTL_FLAGS, {}).values()), act)
+
+
+def parse_driver(text: str) -> str:
+    from gpuvet.cli import parse
+
+    return parse.parse_driver(text)
+
+
+def _selector(text: str) -> str:
+    if not text.strip():  # as from a variable that is not set, which must not select every node
+        raise ValueError("it is empty")
+    return text
+
+
+def parse_time_limit(text: str) -> float:
+    return durations.time_limit(text, _LONGEST_WAIT_SECONDS)
+
+
+output_option = click.option(
+    "--output",
+    "-o",
+    type=click.Choice(["text", "json", "yaml"]),
+    default="text",
+    help="How to print the result.",
+)
+selector_option = click.option(
+    "--selector",
+    "-l",
+    type=_selector,
+    metavar="LABELS",
+    help="Only the nodes with these labels, as in kubectl.",
+)
