@@ -91,6 +91,12 @@ def as_a_runtime(inspected: Report) -> Report:
     return concluded((f for f in inspected.findings if not f.reason.has(Trait.DEPENDENCY)), inspected.facts)
 
 
+def as_a_step(inspected: Report) -> Report:
+    """A step is judged by running it, so its program need not hold any CUDA code."""
+    kept = (found for found in inspected.findings if found.reason is not Reason.NOTHING_TO_JUDGE)
+    return concluded(kept, inspected.facts)
+
+
 def runtime_findings(runtimes: Sequence[Report], programs: Iterable[Report]) -> Iterator[Finding]:
     """An image's CUDA runtimes are alternatives, and matter only if no named program has one of its own."""
     inputs = (needs for p in programs if p.facts.inspection for needs in p.facts.inspection.inputs)

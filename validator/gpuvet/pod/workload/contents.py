@@ -27,7 +27,7 @@ from gpuvet.pod.workload.user import denied_path
 from gpuvet.rules.probe_failures import probe_failure_finding
 from gpuvet.rules.program import judge
 from gpuvet.rules.program.roles import assign_roles
-from gpuvet.rules.workload import AssumedUser, as_a_runtime, runtime_findings
+from gpuvet.rules.workload import AssumedUser, as_a_runtime, as_a_step, runtime_findings
 
 T = TypeVar("T")
 
@@ -95,6 +95,6 @@ def _of_a_step(name: str, facts: Facts, environ: dict[str, str]) -> Report:
     if program.refusal:  # an earlier step may make it; if not, its own step will say so
         return _NOTHING_TO_READ
     try:
-        return inspect_here([Path(program.path)], facts, environ)
+        return as_a_step(inspect_here([Path(program.path)], facts, environ))
     except UnreadableInput:  # a script; or a damaged file, which the attempt to start it will show
         return _NOTHING_TO_READ
