@@ -148,10 +148,19 @@ def test_the_images_environment_and_cache_find_libraries(tmp_path):
         )
 
 
-def test_a_script_may_put_a_library_on_the_path(tmp_path):
-    files = BASE | {"opt/x/libcudart.so.12": elf(), "train": program(12), "start.sh": b"#!/bin/sh"}
+@pytest.mark.parametrize(
+    ("prepare", "expected"),
+    [
+        ("export LD_LIBRARY_PATH=/opt/x", ""),
+        ("cd /opt/x", "MissingLibrary"),
+        ("ldconfig /opt/x", "(MissingLibrary)"),
+    ],
+)
+def test_a_script_may_put_a_library_on_the_path(tmp_path, prepare, expected):
+    files = BASE | {"opt/x/libcudart.so.12": elf(), "train": program(12)}
+    files |= {"start.sh": f'#!/bin/sh\n{prepare}\nexec "$@"'.encode()}
     path = image(tmp_path, files, Entrypoint=["/start.sh"], Cmd=["/train"])
-    assert outcome(inspect(path, "--gpu", "8.0")) == "(MissingLibrary)"
+    assert outcome(inspect(path, "--gpu", "8.0")) == expected
 
 
 @pytest.mark.parametrize(
@@ -163,7 +172,7 @@ def test_a_script_may_put_a_library_on_the_path(tmp_path):
         (["/opt/nvidia/nvidia_entrypoint.sh"], ["train"], True),
         (["/good"], ["train"], False),  # its subcommand
         (None, ["sh", "-c", ". /env.sh && train"], False),
-        (None, ["sh", "-c", "LD_LIBRARY_PATH=/x train"], False),
+        (None, ["sh", "-c", "LD_LIBRARY_PATH=/x train"], True),
         (None, ["sh", "-c", "train 'unclosed"], False),
     ],
 )

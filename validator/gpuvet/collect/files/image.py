@@ -4,17 +4,16 @@ import hashlib
 import json
 import platform
 import posixpath
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from typing import IO, Any, TypeVar
 
 from gpuvet.collect.files.budget import Budget, UnreadableInput
-from gpuvet.collect.files.command import started_by
+from gpuvet.collect.files.command import follow
 from gpuvet.collect.files.layers import DIGEST, apply_layer, decompressed
 from gpuvet.collect.files.loader import Loader
 from gpuvet.collect.files.scanner import Scanner, requirements_in
-from gpuvet.collect.files.tree import Entry
 from gpuvet.collect.files.unpacked import MemoryTree
 from gpuvet.model.codec import DecodeError, decode
 from gpuvet.model.programs import Kind, Program
@@ -23,7 +22,6 @@ from gpuvet.rules.machines import cpu_named
 
 LARGEST_JSON = 4 << 20  # what registries accept as a manifest
 MOST_LAYERS, _DEEPEST_INDEX = 512, 4
-_USUAL_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 T = TypeVar("T")
 Opener = Callable[[str], AbstractContextManager[IO[bytes]]]
@@ -144,20 +142,13 @@ def program_in(name: str, kind: Kind, tree: MemoryTree, config: Config) -> Progr
     process = config.config or _Process()
     environ = {key: value for key, _, value in (entry.partition("=") for entry in process.env or ())}
     cwd = posixpath.join("/", process.working_dir or "")
-    words = started_by((*(process.entrypoint or ()), *(process.cmd or ())))
-    starts = (next(_commands(word, environ.get("PATH", _USUAL_PATH), cwd, tree), "") for word in words)
-    scanner = Scanner(name, kind, Loader(tree, environ, cwd, injected=True))
-    program = scanner.of_tree(list(dict.fromkeys(starts)))
+    command = follow((*(process.entrypoint or ()), *(process.cmd or ())), tree, environ, cwd)
+    scanner = Scanner(name, kind, Loader(tree, command.environ, command.cwd, injected=True))
+    program = scanner.of_tree(command.programs)
     return replace(
         program,
         require=requirements_in(environ),
         cpu=cpu_named(config.architecture) or None,
         unreadable=(*program.unreadable, *tree.refused.items()),
+        unknown_command=command.unknown,
     )
-
-
-def _commands(word: str, path: str, cwd: str, tree: MemoryTree) -> Iterator[str]:
-    for folder in [""] if "/" in word else path.split(":"):
-        real = tree.real(posixpath.join(cwd, folder, word))
-        if real and tree.entry(real) is Entry.FILE:
-            yield real
