@@ -120,3 +120,11 @@ def test_a_file_is_read_before_its_name_is_looked_up(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "804").write_text("nothing")
     assert invoke("804").exit_code == 3
+
+
+@pytest.mark.parametrize("output", ["text", "json"])
+def test_a_quoted_line_loses_its_secrets_even_where_it_is_cut(output):
+    line = f"--token {'s3cret' * 40} CUDA error: out of memory {'x' * 100} https://me:{'s3cret' * 9}@host/"
+    done = invoke(line, "-o", output)
+    assert (done.exit_code, "s3cret" in done.stdout) == (1, False)
+    assert "--token [removed] CUDA error: out of memory" in done.stdout

@@ -115,8 +115,9 @@ def test_a_bundle_has_the_details_and_none_of_the_secrets(tmp_path):
     files = contents(file)
     assert (done.returncode, json.loads(done.stdout)["bundle"]["files"]) == (1, list(files))
     assert json.loads(files["report.json"])["reason"] == "ForwardCompatUnsupported"
-    assert files["nvidia-smi.txt"] == "Driver Version: 450 [removed]\n"
+    assert files["nvidia-smi.txt"] == "Driver Version: 450 [$HF_TOKEN]\n"
     assert files["nvcc.txt"] == "(exit code 3)\nrelease 11.4\n"
+    assert file.stat().st_mode & 0o777 == 0o600
     assert "glibc 2." in files["system.txt"]
     assert "450.142.00" in files["driver.txt"]
     assert "NVRM" in files["kernel-log.txt"]

@@ -1,4 +1,4 @@
-"""One archive to attach to a bug report. It holds only what is listed here, with secrets scrubbed."""
+"""One archive to attach to a bug report. It holds only what is listed here, with secrets removed."""
 
 import io
 import json
@@ -15,25 +15,12 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from gpuvet import __version__
+from gpuvet.cli.private_file import OWNER_ONLY
 from gpuvet.collect.host.files import children, read_text
 from gpuvet.collect.host.recording.model import Recording
-from gpuvet.collect.process.secrets import scrub
 from gpuvet.model.report import Report
+from gpuvet.model.variables import KNOWN_TO_MATTER
 
-_VARIABLES = (
-    "CUDA_DEVICE_ORDER",
-    "CUDA_HOME",
-    "CUDA_PATH",
-    "CUDA_VERSION",
-    "CUDA_VISIBLE_DEVICES",
-    "LD_LIBRARY_PATH",
-    "LD_PRELOAD",
-    "NVIDIA_DISABLE_REQUIRE",
-    "NVIDIA_DRIVER_CAPABILITIES",
-    "NVIDIA_REQUIRE_CUDA",
-    "NVIDIA_VISIBLE_DEVICES",
-    "PATH",
-)
 _MOST_BYTES = 1 << 20
 
 
@@ -67,7 +54,7 @@ def write_bundle(
         "loader.txt": _files(loader)
         + "\n".join(line for line in cache if re.search(r"lib(cu|nv)|^\(", line)),
         "environment.txt": "\n".join(
-            f"{name}={os.environ[name]}" for name in _VARIABLES if name in os.environ
+            f"{name}={os.environ[name]}" for name in KNOWN_TO_MATTER if name in os.environ
         ),
     }
     texts = {"report.json": json.dumps(document, indent=2)} | {
@@ -77,9 +64,9 @@ def write_bundle(
         texts["recording.json"] = recording.to_text()
     with tarfile.open(fileobj=out, mode="w:gz") as archive:
         for name, text in texts.items():
-            data = scrub(text.rstrip() + "\n", os.environ).encode(errors="backslashreplace")
+            data = (text.rstrip() + "\n").encode(errors="backslashreplace")
             entry = tarfile.TarInfo(f"gpuvet-bundle/{name}")
-            entry.size, entry.mtime = len(data), int(time.time())
+            entry.size, entry.mode, entry.mtime = len(data), OWNER_ONLY, int(time.time())
             archive.addfile(entry, io.BytesIO(data))
     return list(texts)
 
@@ -92,14 +79,16 @@ def _output(command: list[str], timeout: float) -> str:
     program = shutil.which(command[0], path=os.pathsep.join([*os.get_exec_path(), "/sbin", "/usr/sbin"]))
     if program is None:
         return f"({command[0]} is not on PATH)"
+    try:
+        return _run([program, *command[1:]], timeout)
+    except OSError as error:  # a full disk too
+        return f"({program} cannot be run: {error.strerror})"
+
+
+def _run(command: list[str], timeout: float) -> str:
     # Not a pipe, and no wait after the kill: nvidia-smi can stick in the driver for good.
     with tempfile.TemporaryFile() as sink:
-        try:
-            child = subprocess.Popen(
-                [program, *command[1:]], stdin=subprocess.DEVNULL, stdout=sink, stderr=sink
-            )
-        except OSError as error:
-            return f"({program} cannot be run: {error.strerror})"
+        child = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=sink, stderr=sink)
         try:
             note = f"(exit code {code})\n" if (code := child.wait(timeout)) else ""
         except subprocess.TimeoutExpired:

@@ -8,6 +8,7 @@ from typing import Any, Self
 from gpuvet.model.codec import NOT_IN_JSON, DecodeError, Extensible, decode_stored, encode, is_known
 from gpuvet.model.facts import Facts
 from gpuvet.model.reasons import Blame, Reason, Verdict
+from gpuvet.model.redaction import redact_data
 from gpuvet.model.text import plain
 
 SCHEMA = 1
@@ -100,7 +101,9 @@ def finding(
     entry = reason.entry
     usual = Severity.ERROR if entry.verdict is Verdict.FAILED else Severity.WARNING
     texts = plain(message), plain(fix or entry.fix)
-    return Finding(check, reason, severity or usual, *texts, encode(evidence), blame or entry.blame)
+    return Finding(
+        check, reason, severity or usual, *texts, redact_data(encode(evidence)), blame or entry.blame
+    )
 
 
 def position(value: StrEnum) -> int:
@@ -144,7 +147,7 @@ class Report(Extensible):
             "verdict": self.verdict.value,
             "reason": encode(self.reason),
             "blame": encode(self.findings[0].blame if self.reason else None),
-            **encode(self),
+            **redact_data(encode(self)),
         }
 
     @classmethod

@@ -48,9 +48,30 @@ def test_no_value_reaches_a_report_or_a_bundle(run):
     for text in (json.dumps(run.report), message.read_text(), kept, ours, *bundled.values()):
         assert "hunter2" not in text
     assert done.stdout.startswith(b"hunter2 "), "the command's own output is unchanged"
-    assert run.report["run"]["stdoutTail"] == "[$WORD] [$LD_LIBRARY_PATH]\n"
+    assert run.report["run"]["stdoutTail"] == f"[$WORD] {path.replace('hunter2', '[$WORD]')}\n"
     assert (run.report["verdict"], run.cause["severity"]) == ("Failed", "error")
     assert json.loads(bundled["gpuvet-bundle/report.json"])["run"]["exitCode"] == 4
+
+
+def test_secrets_in_arguments_and_variables_stay_out_even_when_echoed_bare(run):
+    run.file(".env", "MODE=train\nMODEL=resnet50\nDATA=/data/train\nTHING=s3cret-one\n")
+    env = {"GH_PAT": "s3cret-two", "MYSQL_PWD": "s3cret-3", "STORE": "Server=db;Password=s3cret-four;"}
+    script = 'echo $MODE $MODEL $DATA; echo $THING $GH_PAT $MYSQL_PWD s3cret-four "$2" >&2; kill -ABRT $$'
+    files = [run.file(name, "old", 0o644) for name in ("report.json", "termination-log", "b.tar.gz")]
+    argv = ("sh", "-c", script, "sh", "--password", "s3cret five", "--mode", "train")
+    done = run("--env-file=.env", "--bundle=b.tar.gz", "--log-dir=logs", "--", *argv, env=env)
+
+    with tarfile.open(files[2]) as archive:
+        bundled = b"".join(archive.extractfile(member).read() for member in archive)
+        assert {member.mode for member in archive} == {0o600}
+    for written in (files[0].read_bytes(), files[1].read_bytes(), bundled, done.stderr.partition(b"\n")[2]):
+        assert b"Crashed" in written
+        assert b"s3cret" not in written
+    record = run.report["run"]
+    assert record["stdoutTail"] == "train resnet50 /data/train\n"
+    assert record["stderrTail"] == "[$THING] [$GH_PAT] [$MYSQL_PWD] [$STORE] [removed]\n"
+    assert record["command"][-4:] == ["--password", "[removed]", "--mode", "train"]
+    assert {file.stat().st_mode & 0o777 for file in (*files, *run.folder.glob("logs/*"))} == {0o600}
 
 
 def test_bundle_takes_an_env_file_too(run):

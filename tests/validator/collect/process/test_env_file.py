@@ -81,6 +81,8 @@ def test_an_error_names_the_line_and_repeats_none_of_it(read, text, said):
         ('p"w\nline two', r'"p\"w\nline two" or line two', '"[$A]" or [$A]'),
         ("p@ss word", "p%40ss%20word", "[$A]"),
         ("db://me:hunter2@db/x", "bad password hunter2", "bad password [$A]"),
+        ("hunter2", "aHVudGVyMg==", "[$A]g=="),
+        ("two words", "token=[removed] words", "token=[$A]"),
         ("abcdefghijklmnop", "cut abcdefg... and ...klmnop", "cut [$A]... and ...[$A]"),
     ],
 )

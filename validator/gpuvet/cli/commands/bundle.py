@@ -12,6 +12,7 @@ import click
 
 from gpuvet.cli.bundle import write_bundle
 from gpuvet.cli.commands.common import examine, output_option, read_env_files, root_option, timeout_option
+from gpuvet.cli.private_file import write_private
 from gpuvet.collect.host import stages
 from gpuvet.collect.host.recording.capture import capturing
 from gpuvet.collect.host.recording.model import Recording, Run
@@ -38,7 +39,7 @@ def bundle(
     file: Path | None, output: str, root: Path, timeout: float, env_files: tuple[Path, ...]
 ) -> NoReturn:
     """Check this machine, and write FILE: one archive to attach to a bug report. Exits as check does."""
-    secrets = Secrets.of(read_env_files(env_files), {})
+    secrets = Secrets.of(read_env_files(env_files), os.environ, whole_files=True)
     with capturing() as capture:
         report = secrets.hide_in(examine(stages.Options(root, timeout)))
     probes = secrets.hide_in(capture.probes())
@@ -48,8 +49,7 @@ def bundle(
     archive = io.BytesIO()
     names = write_bundle(archive, report, root, timeout, secrets.hide, report.to_json(), recording)
     try:
-        with file.open("xb") as out:
-            out.write(archive.getvalue())
+        write_private(file, archive.getvalue(), overwrite=False)
     except OSError as error:
         raise click.BadParameter(
             f"cannot create {str(file)!r}: {error.strerror}", param_hint="FILE"

@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 import click
 
 from gpuvet.cli.commands.common import Typed, output_option, probe_timeout_option, read_env_files, root_option
+from gpuvet.cli.private_file import write_private
 from gpuvet.cli.run.log_files import LogFolder
 from gpuvet.cli.run.record import LoadTest, Record, Result
 from gpuvet.cli.run.session import Plan, Session
@@ -110,7 +111,7 @@ def run(
     entries = read_env_files(file for file in env_files if file not in absent)
     logs = _log_folder(log_dir, options["trace"])
     plan = Plan(entries=entries, absent_env_files=list(absent.values()), logs=logs, **options)
-    secrets = Secrets.of(plan.entries, os.environ)
+    secrets = Secrets.of(plan.entries, os.environ, plan.argv)
     session = Session(plan, secrets, _say, _show if output == "text" else lambda _: None)
     result = _result(session)
     failed = result.run.exit_code != 0
@@ -143,7 +144,7 @@ def run(
 
 
 def _result(session: Session) -> Result:
-    record = Record(session.plan.argv)
+    record = Record(session.secrets.hide_arguments(session.plan.argv))
     try:
         signals.stop_on_signals()
         return session.run()
@@ -172,7 +173,7 @@ def _bundled(result: Result, plan: Plan, secrets: Secrets) -> bytes:
 
 def _write(file: Path, data: bytes) -> None:
     try:
-        file.write_bytes(data)
+        write_private(file, data, overwrite=True)
     except OSError as error:
         _say(f"Cannot write {file}: {error.strerror}.")
 

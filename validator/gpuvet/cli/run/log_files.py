@@ -14,7 +14,7 @@ from gpuvet.model.process import Sink
 class LogFolder:
     def __init__(self, folder: Path, *, traced: bool) -> None:
         """Raises OSError."""
-        folder.mkdir(parents=True, exist_ok=True)
+        folder.mkdir(0o700, parents=True, exist_ok=True)
         self._files: dict[str, int] = {}
         self._errors: dict[str, str] = {}
         stamp = time.strftime("%Y%m%d-%H%M%S", time.gmtime())

@@ -13,6 +13,7 @@ from gpuvet.model.text import plain
 from gpuvet.rules.process import in_words
 
 _TAIL_LINES, _TAIL_CHARACTERS = 50, 8192
+_SEARCHED_BYTES = 192 << 10  # the tail, and the longest value that a variable can have
 
 
 class LoadTest(StrEnum):
@@ -68,5 +69,5 @@ def recorded(record: Record, ending: Ending, secrets: Secrets) -> Record:
 
 
 def _tail(output: bytes, secrets: Secrets) -> str:
-    text = secrets.hide(uncoloured(output))  # a colour code or the cut could split a value
+    text = secrets.hide(uncoloured(output[-_SEARCHED_BYTES:]))  # before the cut, which could split a value
     return "".join(text[-_TAIL_CHARACTERS:].splitlines(keepends=True)[-_TAIL_LINES:])

@@ -62,7 +62,7 @@ class Session:
     def _run(self) -> Result:
         plan = self.plan
         command = Command(plan.argv, {entry.name: entry.value for entry in plan.entries})
-        record = Record(plan.argv)
+        record = Record(self.secrets.hide_arguments(plan.argv))
         for entry in plan.entries:
             if entry.expects_shell:
                 self._note(

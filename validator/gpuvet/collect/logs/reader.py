@@ -13,8 +13,9 @@ from gpuvet.collect.logs.keys import Folded, KeySet, shapes_of
 from gpuvet.collect.logs.lines import clean, without_shared_prefixes
 from gpuvet.collect.logs.mentions import is_mention
 from gpuvet.model.reasons import Reason
+from gpuvet.model.redaction import redact
 from gpuvet.model.symptoms import Symptom, Weight
-from gpuvet.model.text import plain
+from gpuvet.model.text import LONGEST_SECRET, plain
 from gpuvet.nvidia.messages import codes, containers, driver, frameworks, numbers, phrases, system, toolkit
 from gpuvet.nvidia.messages.patterns import LogPattern, fold
 
@@ -109,6 +110,8 @@ def _order() -> dict[LogPattern, int]:
 
 
 def _quoted(before: str, match: str, after: str) -> str:
+    # A cut could take away the name by which a secret is known.
+    before, after = redact(before[-LONGEST_SECRET:]), redact(after[:LONGEST_SECRET])
     start = "..." + before[-_QUOTED_BEFORE:] if len(before) > _QUOTED_BEFORE else before
     end = after[:_QUOTED_AFTER] + "..." if len(after) > _QUOTED_AFTER else after
     return plain(start + match + end, 500)

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Sequence
 
 from gpuvet.model.process import Sink
+from gpuvet.model.text import LONGEST_SECRET
 
 HEAD_BYTES = 64 << 10  # a failure to start CUDA may be followed by any amount of noise
 TAIL_BYTES = 512 << 10
@@ -30,7 +31,12 @@ class HeadAndTail:
             self._cut = True
 
     def value(self) -> bytes:
-        return bytes(self._head + (b"...\n..." if self._cut else b"") + self._tail)
+        if not self._cut:
+            return bytes(self._head + self._tail)
+        # Part of a line could hold part of a secret, which nothing would recognise.
+        end = self._head.rfind(b"\n", -LONGEST_SECRET) + 1 or HEAD_BYTES
+        start = self._tail.find(b"\n", 0, LONGEST_SECRET) + 1
+        return bytes(self._head[:end] + b"...\n" + (b"" if start else b"...") + self._tail[start:])
 
 
 class Pump(threading.Thread):
