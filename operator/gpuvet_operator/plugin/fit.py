@@ -1,14 +1,13 @@
 """`kubectl gpuvet fit`: applies the rules of `gpuvet inspect` to each node's measured facts."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 
 from gpuvet.cli.commands.inspect import read_showing_progress
 from gpuvet.cli.console import print_block
 from gpuvet.diagnose.outcome import EXIT_CODES
-from gpuvet.diagnose.programs import Reading
 from gpuvet.model.codec import DecodeError, decode_stored
 from gpuvet.model.facts import Facts
 from gpuvet.model.machine import Machine
@@ -48,6 +47,7 @@ class Group:
     findings: tuple[Finding, ...] = ()
     node_trouble: str | None = None  # why the node cannot fit, whatever the program
     unknown: tuple[str, ...] = ()  # what could not be told
+    inputs: tuple[str, ...] = ()  # those that failed, or that have no verdict
     machines: list[str] = field(default_factory=list)
     nodes: list[str] = field(default_factory=list)
 
@@ -66,17 +66,16 @@ class Fit:
 def show_fit(
     view: View, paths: Sequence[str], selector: str | None, assumed: Assumed, seconds: float, output: str
 ) -> int:
-    @cache
-    def read(cpu: str | None) -> Reading:  # an image may have a different build for each CPU
-        return read_showing_progress(paths, cpu=cpu, seconds=seconds)
+    machines = {name: _machine(members[0], assumed) for name, members in view.members.items()}
+    # With no machine the inputs are read all the same, since a mistyped path is bad usage on any fleet.
+    readings = read_showing_progress(paths, [m.cpu for m in machines.values() if m] or [None], seconds)
 
     @cache
     def report_for(machine: Machine) -> Report:
-        return judge(read(machine.cpu), machine)
+        return judge(readings[machine.cpu], machine)
 
-    result = fit(view, paths, selector, assumed, report_for)
-    if not read.cache_info().currsize:
-        read(None)  # a mistyped path is bad usage on any fleet
+    reports = {name: report_for(machine) for name, machine in machines.items() if machine}
+    result = fit(view, paths, selector, assumed, reports)
     emit(result, output, _print)
     return EXIT_CODES[result.verdict]
 
@@ -86,17 +85,19 @@ def fit(
     paths: Sequence[str],
     selector: str | None,
     assumed: Assumed,
-    report_for: Callable[[Machine], Report],
+    reports: Mapping[str, Report],
 ) -> Fit:
     groups: dict[object, Group] = {}
     for name in (*view.members, *view.unselected):
         if name in view.members:
             member = view.members[name][0]
-            own, about = _outcome(member, assumed, report_for), _describe(member.record, assumed)
+            own, about = _outcome(member, reports.get(name)), _describe(member.record, assumed)
         else:
             own, about = Group("unknown", None, (), why_unselected(view.nodes[name], view.validations)), None
         causes = tuple(
-            (found.reason, found.fix) for found in own.findings if found.severity is not Severity.INFO
+            (found.reason, found.fix, *_source(found))
+            for found in own.findings
+            if found.severity is not Severity.INFO
         )
         group = groups.setdefault((own.state, own.reason, own.node_trouble, causes), own)
         group.nodes.append(name)
@@ -115,14 +116,27 @@ def fit(
     )
 
 
-def _outcome(member: Member, assumed: Assumed, report_for: Callable[[Machine], Report]) -> Group:
-    record, machine = member.record, _machine(member, assumed)
-    report = report_for(machine) if machine else None
-    published = member.node.labels.get(names.VALIDATED) == "true"
-    if report and (report.verdict is Verdict.FAILED or (record.verdict is Verdict.PASSED and published)):
+def _source(found: Finding) -> tuple[str | None, str | None]:
+    return found.evidence.get("input"), found.evidence.get("distribution")
+
+
+def _outcome(member: Member, report: Report | None) -> Group:
+    record = member.record
+    if report and _decides(report, member):
         inputs = report.facts.inspection.inputs if report.facts.inspection else ()
-        unknown = tuple(dict.fromkeys(line for needs in inputs for line in needs.unknown))
-        return Group(report.verdict.lower(), report.reason, report.findings, unknown=unknown)
+        unknown = dict.fromkeys(
+            f"{needs.name}: {line}" if inputs[1:] else line for needs in inputs for line in needs.unknown
+        )
+        at_fault = (
+            found.evidence.get("input") for found in report.findings if found.verdict is report.verdict
+        )
+        return Group(
+            report.verdict.lower(),
+            report.reason,
+            report.findings,
+            unknown=tuple(unknown),
+            inputs=tuple(dict.fromkeys(filter(None, at_fault))) if report.reason else (),
+        )
     if record.verdict is Verdict.FAILED:
         return Group(
             "failed", record.reason, (), "The node itself has failed. `kubectl gpuvet why` has the fix."
@@ -132,6 +146,13 @@ def _outcome(member: Member, assumed: Assumed, report_for: Callable[[Machine], R
             "unknown", record.reason, (), "Nothing known is in the way, but the node has not passed."
         )
     return Group("unknown", record.reason, (), "The node's driver and GPUs have not been measured.")
+
+
+def _decides(report: Report, member: Member) -> bool:
+    """The worse of the program's verdict and the node's is the outcome, and the program's wins a tie."""
+    if report.verdict is Verdict.PASSED:
+        return member.record.verdict is Verdict.PASSED and member.node.labels.get(names.VALIDATED) == "true"
+    return report.verdict is Verdict.FAILED or member.record.verdict is not Verdict.FAILED
 
 
 def _machine(member: Member, assumed: Assumed) -> Machine | None:
@@ -172,26 +193,40 @@ def _affinity(view: View, fitting: set[str], selector: str | None, driver: str |
     return node_affinity([labels(name) for name in fitting], others, given)
 
 
-def _lines(group: Group) -> Iterable[str | None]:
+def _lines(group: Group, *, several_inputs: bool) -> Iterable[str | None]:
     yield some(group.machines, 4)
     yield group.node_trouble
     example = f"On {group.nodes[0]}: " if group.machines[1:] else ""
     shown = [found for found in group.findings if found.severity is not Severity.INFO]
     for found in shown:
-        yield example + ("" if found.reason is group.reason else f"{found.reason}: ") + found.message
-    yield from dict.fromkeys(f"Fix: {found.fix}" for found in shown)
+        name = several_inputs and found.evidence.get("input")
+        prefix = f"{name}: " if name and not found.message.startswith(name) else ""
+        yield example + ("" if found.reason is group.reason else f"{found.reason}: ") + prefix + found.message
+    for found in {(found.fix, found.evidence.get("input")): found for found in shown}.values():
+        name = several_inputs and found.evidence.get("input")
+        yield f"Fix for {name}: {found.fix}" if name else f"Fix: {found.fix}"
     if group.state == "passed":
         yield from (f"Not known: {line}" for line in group.unknown)
 
 
+def _by_input(groups: Sequence[Group]) -> Iterable[str]:
+    nodes = Counter((name, group.state) for group in groups for name in group.inputs for _ in group.nodes)
+    for (name, state), count in nodes.items():
+        yield f"{name} {'will not run' if state == 'failed' else 'has no verdict'} on {counted(count)}."
+
+
 def _print(result: Fit) -> None:
+    several = bool(result.inputs[1:])
     for group in result.groups:
         title = _TITLES[group.state] + (f", {group.reason}" if group.reason else "")
-        print_group(group.state, title, group.nodes, *_lines(group))
+        print_group(group.state, title, group.nodes, *_lines(group, several_inputs=several))
     print_warnings(result.warnings)
     driver = result.assumed.driver
     headline = f"It fits {result.nodes['passed']:,} of {counted(result.nodes['total'])}"
-    print_block(result.verdict.lower(), headline + (f" with driver {driver}" if driver else ""))
+    headline += f" with driver {driver}" if driver else ""
+    if unknown := result.nodes["unknown"]:
+        headline += f", and there is no verdict for {unknown:,}"
+    print_block(result.verdict.lower(), headline, *(_by_input(result.groups) if several else ()))
     if result.affinity:
         when = ", once they have that driver" if driver else ""
         print(f"\n# For a pod's spec. It selects the nodes that fit{when}.")

@@ -21,16 +21,29 @@ def _glibc(text: str) -> str:
     return parse_glibc(text)
 
 
+def _only_one(_: click.Context, param: click.Parameter, values: tuple[str, ...]) -> str | None:
+    from gpuvet.cli.parse import only_one
+
+    return only_one(param.opts[0], values)
+
+
 @click.command(short_help="Say on which nodes a program or image will run.")
 @click.argument("paths", nargs=-1, required=True, metavar="PATH...")
 @click.option(
     "--driver",
     type=parse_driver,
+    multiple=True,
+    callback=_only_one,
     metavar="VERSION",
     help="Answer for this driver on every node: 580.95.05 or 580.",
 )
 @click.option(
-    "--glibc", type=_glibc, metavar="VERSION", help="The glibc of the image that PATH will run in: 2.35."
+    "--glibc",
+    type=_glibc,
+    multiple=True,
+    callback=_only_one,
+    metavar="VERSION",
+    help="The glibc of the image that PATH will run in: 2.35.",
 )
 @click.option(
     "--timeout",

@@ -166,3 +166,22 @@ def test_every_form_of_selector_is_restated():
         ("j", "In", ""),
         ("origin", "Exists"),
     ]
+
+
+def test_of_several_inputs_those_that_fail_are_named(server, fit, run, tmp_path):
+    builds = {"all": ("sm_75", "sm_80", "sm_90"), "no-t4": ("sm_80", "sm_90"), "no-h100": ("sm_75", "sm_80")}
+    write(tmp_path, {f"{name}/app": elf(fatbin(*codes), exe=True) for name, codes in builds.items()})
+    paths = [str(tmp_path / name) for name in builds]
+    groups = json.loads(run("fit", *paths, "-o", "json").stdout)["groups"]
+    at_fault = {node: group["inputs"] for group in groups for node in group["nodes"]}
+    assert [at_fault[node] for node in ("a100", "t4", "h100", "new")] == [[], [paths[1]], [paths[2]], []]
+    text = run("fit", *paths).stdout
+    assert f"{paths[1]} will not run on 1 node." in text
+    assert f"Fix for {paths[2]}: " in text
+    assert paths[0] not in "".join(line for line in text.splitlines() if "Not known" not in line)
+
+
+@pytest.mark.parametrize("given", [("--driver=550", "--driver=580"), ("--glibc=2.28", "--glibc=2.35")])
+def test_a_second_driver_or_glibc_is_refused(run, given):
+    done = run("fit", "app", *given)
+    assert (done.exit_code, "takes one value" in done.stderr) == (2, True)

@@ -68,7 +68,7 @@ def test_without_the_log_the_verdict_stands_and_only_facts_are_missing(world, me
     world.end_pod(measured("mig"))
     world.logs = {}
     assert world.settle().verdict_labels == ("true", None)
-    assert world.status["facts"].keys() == {"driverVersion", "cudaVersion", "models"}
+    assert world.status["facts"].keys() == {"driverVersion", "cudaVersion", "models", "cpu"}
 
 
 @pytest.mark.parametrize(("states", "reason"), [([], "OutOfpods"), ([ended(137)], "Evicted")])

@@ -2,11 +2,18 @@
 
 import difflib
 import re
+from collections.abc import Iterable
+from typing import TypeVar
+
+import click
 
 from gpuvet.model.machine import Card
 from gpuvet.model.text import plain
+from gpuvet.model.versions import order
 from gpuvet.nvidia.gpus import ARCHITECTURES, BRAND_NAMES, CARDS, DATA_CENTER, FIRST_CUDA, cards_like
 from gpuvet.nvidia.releases import BRANCHES
+
+T = TypeVar("T")
 
 _GENERATIONS = {
     "kepler": "3.5 or 3.7",
@@ -29,6 +36,14 @@ _CPUS = {
 }
 
 
+def only_one(option: str, values: Iterable[T]) -> T | None:
+    """click would silently keep the last value of an option that is repeated."""
+    distinct = list(dict.fromkeys(values))
+    if distinct[1:]:
+        raise click.UsageError(f"{option} takes one value. Run the command once for each.")
+    return distinct[0] if distinct else None
+
+
 def _tidy(text: str) -> str:
     """A decimal comma, quotes and stray spaces are all forgiven."""
     return re.sub(r"(?<=[0-9]),(?=[0-9])", ".", plain(text, 80).strip("'\" ").lower())
@@ -48,6 +63,27 @@ def parse_driver(text: str) -> str:
             f"{_tidy(text)!r} is a CUDA version, which many drivers run. Give the driver's{hint}"
         )
     raise ValueError(f"{plain(text, 80)!r} is not a driver version such as 550.54.15, 550 or R550")
+
+
+def parse_cuda(text: str) -> str:
+    """Return a version such as 12.4, or only its major number."""
+    value = re.sub(r"^(?:\+?cu(?:da)?)?[- ]?(?:version:? ?)?v?", "", _tidy(text))
+    found = (
+        re.fullmatch(r"([12][0-9]|[1-9])(?:[._-]([0-9]{1,2})(?:\.[0-9]+)?|\.?x|\.\*)?", value)
+        or re.fullmatch(r"([12][0-9]|[6-9])([0-9])", value)  # cu124
+        or re.fullmatch(r"([12][0-9])0([0-9])0", value)  # 12040, from cuDriverGetVersion
+    )
+    if found is None:
+        hint = ". Give a driver's version to --driver" if re.match(r"r?[3-9][0-9]{2}\b", value) else ""
+        raise ValueError(f"{plain(text, 80)!r} is not a CUDA version such as 12.4, 12 or cu124{hint}")
+    version = (int(found[1]), int(found[2] or 0))
+    listed = sorted(order(row.cuda) for row in BRANCHES.values())
+    if version < listed[0]:
+        raise ValueError(f"gpuvet's tables begin at CUDA {listed[0][0]}. Give --driver instead")
+    if version < listed[-1] and version not in listed:
+        last = max(own for own in listed if own < version)
+        raise ValueError(f"there is no CUDA {found[1]}.{found[2]}; the last before it is {last[0]}.{last[1]}")
+    return f"{version[0]}.{version[1]}" if found[2] else found[1]
 
 
 def parse_gpu(text: str) -> Card:

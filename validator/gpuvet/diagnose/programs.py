@@ -3,14 +3,14 @@
 Input that cannot be read raises UnreadableInput. When time runs out, the report is Unknown, with Timeout.
 """
 
-import os
-import platform
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from gpuvet.collect.files import inputs
 from gpuvet.collect.files.budget import Budget, OutOfTime, Progress, UnreadableInput
+from gpuvet.collect.host import system
 from gpuvet.model.facts import Facts
 from gpuvet.model.machine import Machine, Origin
 from gpuvet.model.programs import Kind, Program
@@ -45,16 +45,32 @@ def read_inputs(
     progress: Progress | None = None,
 ) -> Reading:
     """Read files, wheels, folders and images. `cpu` picks an image's platform; this machine's by default."""
+    return read_for_each_cpu(names, environ, [cpu], seconds=seconds, progress=progress)[cpu]
+
+
+def read_for_each_cpu(
+    names: Sequence[str],
+    environ: Mapping[str, str],
+    cpus: Iterable[str | None],
+    *,
+    seconds: float | None = None,
+    progress: Progress | None = None,
+) -> dict[str | None, Reading]:
+    """Only an image can have a build for each CPU, so the rest is read once. All share the time limit."""
     budget = Budget(seconds, progress)
-    return _read(names, budget, lambda name: inputs.of_any_kind(name, environ, cpu, budget))
+    same_for_all: dict[str, Program] = {}
+
+    def read(cpu: str | None, name: str) -> Program:
+        program = same_for_all.get(name) or inputs.of_any_kind(name, environ, cpu, budget)
+        if program.kind is not Kind.IMAGE:
+            same_for_all[name] = program
+        return program
+
+    return {cpu: _read(names, budget, partial(read, cpu)) for cpu in dict.fromkeys(cpus)}
 
 
 def this_machine(facts: Facts) -> Machine:
-    try:
-        glibc = (os.confstr("CS_GNU_LIBC_VERSION") or "").removeprefix("glibc ")
-    except (ValueError, OSError):
-        glibc = ""
-    return replace(machine_of(facts, cpu=platform.machine()), origin=Origin.HERE, glibc=glibc or None)
+    return replace(machine_of(facts, cpu=system.cpu()), origin=Origin.HERE, glibc=system.glibc())
 
 
 def _read(names: Sequence[str], budget: Budget, read: Callable[[str], Program]) -> Reading:

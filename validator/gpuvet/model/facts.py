@@ -327,6 +327,8 @@ class Facts:
     driver_version: str | None = None
     cuda_version: str | None = None
     models: tuple[Model, ...] | None = None
+    cpu: str | None = None  # as `uname -m` names it
+    glibc: str | None = None  # never from a validator pod, whose own image says nothing of the node's
     requirements: Requirements | None = None
     kernel: Kernel | None = None
     access: Access | None = None

@@ -1,7 +1,8 @@
 """The machine that a program is judged against. None, or nothing listed, means that it is left open."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
+from typing import Self
 
 
 class Origin(StrEnum):
@@ -32,3 +33,9 @@ class Machine:
     cpu: str | None = None
     compat_cuda: str | None = None  # the CUDA version of a compat library that was seen to work there
     working_libcuda: str | None = None  # the file with which CUDA was seen to start
+
+    def with_driver(self, version: str | None, cuda: str | None) -> Self:
+        """What was seen to work with the old driver says nothing of the new one."""
+        return replace(
+            self, driver_version=version, cuda_version=cuda, compat_cuda=None, working_libcuda=None
+        )

@@ -70,8 +70,9 @@ def _report(data: Any) -> Report:
 
 def _ever_shorter(report: Report) -> Iterator[Report]:
     facts = Facts(report.facts.driver_version, report.facts.cuda_version)
+    with_hardware = replace(facts, models=report.facts.models, cpu=report.facts.cpu)
     for count in range(len(report.findings), 0, -1) or [0]:
-        yield Report(report.verdict, report.findings[:count], replace(facts, models=report.facts.models))
+        yield Report(report.verdict, report.findings[:count], with_hardware)
     for limit in (500, 60):  # JSON spends up to 12 bytes on one character
         lead = [
             replace(f, message=plain(f.message, limit), fix=plain(f.fix, limit), evidence={})

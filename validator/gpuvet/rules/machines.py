@@ -20,7 +20,7 @@ def cpu_named(name: str) -> str:
 def machine_of(facts: Facts, *, driver: str | None = None, cpu: str | None = None) -> Machine:
     """Describe another machine from its report; with `driver`, as it would be after that is rolled out.
 
-    A report does not hold the CPU, so give `cpu` (amd64 or x86_64) to have it checked.
+    `cpu` (amd64 or x86_64) replaces the report's, which the first release did not record.
     """
     gpus = [gpu for gpu in facts.gpus if is_selected(gpu, facts)]
     cards = [Card(g.name, g.compute_capability, () if g.brand is None else (g.brand,)) for g in gpus]
@@ -28,15 +28,18 @@ def machine_of(facts: Facts, *, driver: str | None = None, cpu: str | None = Non
         known = card_printed_as(model.name)
         cards.append(replace(known, compute_capability=model.compute_capability or known.compute_capability))
     loaded = facts.libcuda.runtime.file if facts.libcuda and facts.cuda_starts else None
-    return Machine(
+    cpu = cpu or facts.cpu
+    machine = Machine(
         Origin.REPORT,
-        driver_version=driver or facts.driver_version,
-        cuda_version=branch_cuda(driver) if driver else facts.cuda_version,
+        driver_version=facts.driver_version,
+        cuda_version=facts.cuda_version,
         cards=tuple(dict.fromkeys(cards)),
-        cpu=cpu and cpu_named(cpu),
-        compat_cuda=None if driver else _working_compat(facts),
-        working_libcuda=loaded.real_path if loaded and not driver else None,
+        glibc=facts.glibc or None,
+        cpu=cpu_named(cpu) if cpu else None,
+        compat_cuda=_working_compat(facts),
+        working_libcuda=loaded.real_path if loaded else None,
     )
+    return machine.with_driver(driver, branch_cuda(driver)) if driver else machine
 
 
 def card_on_bus(gpu: PciGpu) -> Card:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from forge import compat_libcuda, elf, fatbin, stub_libcuda, write
-from inspecting import inspect, outcome, refusal, saved_report
+from inspecting import inspect, needs, outcome, refusal, saved_report
 from machines import check, machine_in, report_of
 
 from gpuvet.collect.files.budget import UnreadableInput
@@ -19,6 +19,8 @@ from gpuvet.rules.machines import machine_of
 from gpuvet.rules.program import judge
 
 HERE = platform.machine()
+OTHER = "x86_64" if HERE == "aarch64" else "aarch64"
+RELEASED = Path(__file__).parents[3] / "formats/v1alpha1"
 # Named as wheels bundle it, so that no toolkit on this system answers to it.
 CUDART_12 = "libcudart-0123abcd.so.12"
 
@@ -34,7 +36,7 @@ def test_a_saved_check_is_a_target(app, tmp_path, encoding):
 
 
 def test_a_gpunodereport_is_a_target(app):
-    stored = Path(__file__).parents[3] / "formats/v1alpha1/gpunodereport-mislabelled.json"
+    stored = RELEASED / "gpunodereport-mislabelled.json"
     assert "Tesla T4" in inspect(app(fatbin("sm_80")), "--target", stored)["findings"][0]["message"]
 
 
@@ -49,6 +51,7 @@ def test_a_bad_target_file(app, tmp_path):
     for text, words in (
         ("NVIDIA-SMI 550", "not the output of"),
         ('{"schema":1,"verdict":"Failed"}', "no GPU"),
+        ('{"schema":1,"facts":{"driverVersion":"550","glibc":"new"}}', "facts.glibc is 'new'"),
     ):
         (tmp_path / "t").write_text(text)
         assert words in refusal(app(), "--target", tmp_path / "t")
@@ -119,3 +122,47 @@ def test_one_reading_serves_many_machines(app):
     machines = {machine_of(L4, cpu="amd64"): "PtxTooNew", machine_of(L4, driver="575"): None}
     machines[machine_of(L4, cpu="arm64")] = "WrongArchitecture"
     assert {machine: judge(reading, machine).reason for machine in machines} == machines
+
+
+def target_of(report):
+    return report["facts"]["inspection"]["target"]
+
+
+@pytest.mark.parametrize("profile", ["healthy", "cpu-only"])
+def test_a_saved_check_holds_the_cpu_and_glibc_until_options_replace_them(app, tmp_path, profile):
+    saved, report = tmp_path / "check.json", check(machine_in(tmp_path, profile))
+    saved.write_text(json.dumps(report))
+    glibc = subprocess.check_output(["getconf", "GNU_LIBC_VERSION"], text=True).split()[1]
+    assert (report["facts"]["cpu"], report["facts"]["glibc"]) == (HERE, glibc)
+    target = ("--target", saved, "--driver", "580", "--gpu", "H100")
+    foreign = app(fatbin("sm_90"), cpu=OTHER)
+    assert outcome(inspect(foreign, *target)) == "WrongArchitecture"
+    replaced = inspect(foreign, *target, "--cpu", OTHER)
+    assert (outcome(replaced), target_of(replaced)["glibc"]) == ("", glibc)
+    newer = app(fatbin("sm_90"), needed=["libc.so.6"], needs=[("libc.so.6", "GLIBC_2.99")], cpu=HERE)
+    assert outcome(inspect(newer, *target)) == "GlibcTooOld"
+    replaced = inspect(newer, *target, "--glibc", "2.99")
+    assert (outcome(replaced), target_of(replaced)["cpu"]) == ("", HERE)
+
+
+@pytest.mark.parametrize("name", ["report.json", "gpunodereport-mislabelled.json"])
+def test_the_first_releases_reports_leave_the_cpu_and_glibc_unknown(app, name):
+    report = inspect(app(fatbin("compute_75", isa="7.0")), "--target", RELEASED / name)
+    assert not {"cpu", "glibc"} & target_of(report).keys()
+    unknown = " ".join(needs(report)["unknown"])
+    assert ("CPU" in unknown, "glibc" in unknown) == (True, True)
+
+
+def test_a_validator_pod_gives_the_nodes_cpu_and_not_its_own_glibc(app, tmp_path):
+    machine, message = machine_in(tmp_path, "healthy"), tmp_path / "message"
+    for stage in ("driver", "libcuda"):
+        paths = (f"--facts={tmp_path}/facts", f"--message={message}", f"--root={machine.root}")
+        done = machine.run(sys.executable, "-m", "gpuvet.pod.stage", stage, *paths)
+    shortened, whole = json.loads(message.read_text()), json.loads(done.stdout)
+    assert "digest" in shortened
+    for facts in (shortened["facts"], whole["facts"]):
+        assert (facts["cpu"], "glibc" in facts) == (HERE, False)
+    saved = tmp_path / "node.json"
+    saved.write_text(json.dumps({"kind": "GpuNodeReport", "status": {"facts": facts | {"glibc": "2.36"}}}))
+    report = inspect(app(fatbin("sm_90"), cpu=OTHER), "--target", saved)
+    assert (outcome(report), "glibc" in target_of(report)) == ("WrongArchitecture", False)

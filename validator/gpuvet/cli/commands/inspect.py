@@ -4,31 +4,30 @@ import json
 import os
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 import click
 
 from gpuvet.cli import parse
 from gpuvet.cli.commands.common import Typed, finish, output_option, time_limit
+from gpuvet.cli.saved_reports import read_saved_report
+from gpuvet.cli.targets import described_targets
 from gpuvet.collect.files.budget import Progress, UnreadableInput
 from gpuvet.collect.host import stages
+from gpuvet.diagnose.matrix import Matrix, Target, judge_matrix
 from gpuvet.diagnose.outcome import EXIT_CODES, INTERRUPTED, internal_error
-from gpuvet.diagnose.programs import Reading, read_inputs, this_machine
-from gpuvet.model.codec import decode, decode_stored
+from gpuvet.diagnose.programs import Reading, read_for_each_cpu, this_machine
 from gpuvet.model.facts import Facts
-from gpuvet.model.machine import Card, Machine, Origin
-from gpuvet.model.report import SCHEMA, Check
+from gpuvet.model.machine import Machine, Origin
+from gpuvet.model.report import Check
 from gpuvet.model.text import plain
-from gpuvet.nvidia.releases import branch_cuda
 from gpuvet.rules.identity import identified
-from gpuvet.rules.machines import machine_of
-from gpuvet.rules.program import judge
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 DEFAULT_SECONDS, _LONGEST_SECONDS = 1800, 86_400
-_LARGEST_REPORT = 8 << 20
 _QUIET_SECONDS, _LOG_EVERY_SECONDS = 1, 10
 
 
@@ -36,57 +35,38 @@ class _Unreadable(click.ClickException):
     exit_code = 2
 
 
-def _saved_facts(name: str) -> Facts:
-    """Read `gpuvet check -o json`, or a GpuNodeReport, saved as UTF-8 or UTF-16."""
-    try:
-        with click.open_file(name, "rb") as file:
-            text = file.read(_LARGEST_REPORT + 1)
-        if len(text) > _LARGEST_REPORT:
-            raise ValueError(f"it is larger than {_LARGEST_REPORT >> 20} MiB")
-        # Only the facts are read, since a later gpuvet may have findings that this one does not know.
-        data = decode(dict[str, Any], json.loads(text), "it")
-        if data.get("kind") == "GpuNodeReport":
-            data = decode(dict[str, Any], data.get("status", {}), "status")
-        elif data.get("schema") != SCHEMA:
-            raise ValueError(f"it is not a report of schema {SCHEMA}")
-        facts = decode_stored(Facts, data.get("facts", {}), "facts")
-    except OSError as error:
-        raise ValueError(f"cannot read {name!r}: {error.strerror}") from None
-    except (ValueError, RecursionError) as error:
-        raise ValueError(
-            f"{name!r} is not the output of `gpuvet check -o json`: {plain(str(error))}"
-        ) from None
-    if not (facts.driver_version or facts.gpus or facts.models):
-        raise ValueError(f"{name!r} is a report of a machine with no driver and no GPU")
-    return facts
+def _repeatable(flag: str, name: str, kind: Typed, text: str) -> Callable[[F], F]:
+    return click.option(flag, name, type=kind, multiple=True, help=f"{text} Repeatable.")
 
 
 @click.command(short_help="Say whether a program will run on a GPU machine.")
 @click.argument("paths", nargs=-1, required=True, metavar="PATH...")
-@click.option(
-    "--driver", type=Typed("version", parse.parse_driver), help="The target's driver: 550.54.15, 550 or R550."
+@_repeatable(
+    "--driver",
+    "drivers",
+    Typed("version", parse.parse_driver),
+    "The target's driver: 550.54.15, 550 or R550.",
 )
+@_repeatable(
+    "--cuda", "cudas", Typed("version", parse.parse_cuda), "The newest CUDA that its driver supports: 12.4."
+)
+@_repeatable("--gpu", "gpus", Typed("gpu", parse.parse_gpu), "The target's GPU: 8.9, sm_89 or 'RTX 4090'.")
 @click.option(
-    "--gpu",
-    "gpus",
-    type=Typed("gpu", parse.parse_gpu),
+    "--brand",
+    "brands",
+    type=Typed("brand", parse.parse_brand),
     multiple=True,
-    help="The target's GPU: 8.9, sm_89 or 'RTX 4090'. Repeatable.",
+    help="Its brand, such as geforce or datacenter.",
 )
-@click.option(
-    "--brand", type=Typed("brand", parse.parse_brand), help="Its brand, such as geforce or datacenter."
+@_repeatable("--glibc", "glibcs", Typed("version", parse.parse_glibc), "The target's glibc: 2.31.")
+@_repeatable(
+    "--cpu", "cpus", Typed("arch", parse.parse_cpu), "The target's CPU, which also picks an image's platform."
 )
-@click.option("--glibc", type=Typed("version", parse.parse_glibc), help="The target's glibc: 2.31.")
-@click.option(
-    "--cpu",
-    type=Typed("arch", parse.parse_cpu),
-    help="The target's CPU, which also picks an image's platform.",
-)
-@click.option(
+@_repeatable(
     "--target",
     "saved",
-    type=Typed("file", _saved_facts),
-    help="The target's saved `gpuvet check -o json`. The options above replace its values.",
+    Typed("file", read_saved_report),
+    "The target's saved `gpuvet check -o json`. The options above replace its values.",
 )
 @click.option(
     "--timeout",
@@ -97,20 +77,24 @@ def _saved_facts(name: str) -> Facts:
     help="Time allowed for reading the inputs.",
 )
 @output_option
-def inspect(paths: tuple[str, ...], seconds: float, output: str, **target: Any) -> NoReturn:
+def inspect(paths: tuple[str, ...], seconds: float, output: str, **options: Any) -> NoReturn:
     """Say whether a program will run on a GPU machine, without running it.
 
     PATH is an ELF program or library, a wheel, a folder (a virtualenv, a conda environment, a root
     filesystem), or an image: an OCI layout, a `docker save` archive, or a name such as nvidia/cuda:TAG.
 
-    The target is this machine unless options describe another. With no target and no GPU here, it prints
-    what PATH needs. Exits 0 if it will run, 1 if it will not, 2 on bad usage or unreadable input, and 3 if
-    there is no verdict.
+    The target is this machine unless options describe another. Repeated options give a target for each
+    combination, and the worst verdict counts. With no target and no GPU here, it prints what PATH needs.
+    Exits 0 if it will run, 1 if it will not, 2 on bad usage or unreadable input, and 3 if there is no
+    verdict.
     """
     try:
-        machine = _described(**target)
-        reading = read_showing_progress(paths, cpu=target["cpu"], seconds=seconds)
-        report = judge(reading, machine or _this_machine())
+        targets = described_targets(**options)
+        readings = read_showing_progress(paths, [t.machine.cpu for t in targets] or [None], seconds)
+        if not targets:  # only now, so that a mistyped path does not wait for the GPUs
+            targets = [Target(_this_machine())]
+            readings = {targets[0].machine.cpu: readings[None]}
+        matrix = judge_matrix(readings, targets)
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)
     except click.ClickException:
@@ -118,19 +102,30 @@ def inspect(paths: tuple[str, ...], seconds: float, output: str, **target: Any) 
     except Exception as error:
         fix = "Report this to gpuvet, with the input if you can share it."
         finish(internal_error(Check.PROGRAM, error, fix=fix), output)
+    _print(matrix, output)
+    sys.exit(EXIT_CODES[matrix.report.verdict])
+
+
+def _print(matrix: Matrix, output: str) -> None:
     if output == "json":
-        finish(report, output)
+        print(json.dumps(matrix.to_json(), indent=2))
+        return
     from gpuvet.cli.render_inspection import print_inspection  # rich is slow to import
+    from gpuvet.cli.render_matrix import print_matrix
 
-    print_inspection(report)
-    sys.exit(EXIT_CODES[report.verdict])
+    if matrix.rows[1:]:
+        print_matrix(matrix)
+    else:
+        print_inspection(matrix.report)
 
 
-def read_showing_progress(paths: Sequence[str], *, cpu: str | None, seconds: float) -> Reading:
+def read_showing_progress(
+    paths: Sequence[str], cpus: Iterable[str | None], seconds: float
+) -> dict[str | None, Reading]:
     """Read the inputs as a command does: progress on stderr, and exit code 2 for unreadable input."""
     try:
         with _progress() as progress:
-            return read_inputs(paths, os.environ, cpu=cpu, seconds=seconds, progress=progress)
+            return read_for_each_cpu(paths, os.environ, cpus, seconds=seconds, progress=progress)
     except UnreadableInput as error:
         raise _Unreadable(f"{error}.") from None
 
@@ -159,26 +154,6 @@ def _progress() -> Iterator[Progress]:
     finally:
         if shown and terminal:
             sys.stderr.write("\r\x1b[K")
-
-
-def _described(
-    driver: str | None,
-    gpus: tuple[Card, ...],
-    brand: tuple[int, ...] | None,
-    glibc: str | None,
-    cpu: str | None,
-    saved: Facts | None,
-) -> Machine | None:
-    if saved:
-        machine = machine_of(saved, driver=driver)
-    elif driver or gpus or brand or glibc or cpu:
-        machine = Machine(Origin.TYPED, driver, branch_cuda(driver or ""))
-    else:
-        return None
-    cards = gpus or machine.cards
-    if brand:
-        cards = tuple(replace(card, brands=brand) for card in cards or (Card(),))
-    return replace(machine, cards=cards, glibc=glibc, cpu=cpu)
 
 
 def _this_machine() -> Machine:

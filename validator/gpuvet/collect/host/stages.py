@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from gpuvet.collect.host import isolate
+from gpuvet.collect.host import isolate, system
 from gpuvet.collect.host.access import read_access
 from gpuvet.collect.host.cupy_sum import cupy_sum
 from gpuvet.collect.host.driver_sum import driver_sum
@@ -50,7 +50,8 @@ def measure_all(options: Options) -> Facts:
     """Measure all that can be measured here, even after a stage has failed."""
     tools = Probe(partial(read_build_tools, options.root))
     facts = _compute(libcuda_stage(Facts(), options, beside=[tools]), options)
-    return replace(facts, build_tools=None if isinstance(tools.result, ProbeFailure) else tools.result)
+    build_tools = None if isinstance(tools.result, ProbeFailure) else tools.result
+    return replace(facts, glibc=system.glibc(), build_tools=build_tools)
 
 
 def driver_stage(facts: Facts, options: Options) -> Facts:
@@ -61,7 +62,7 @@ def driver_stage(facts: Facts, options: Options) -> Facts:
         earlier = {(gpu.address, gpu.driver): gpu for gpu in facts.kernel.pci_gpus or ()}
         gpus = (g if g.name else earlier.get((g.address, g.driver), g) for g in kernel.pci_gpus)
         kernel = replace(kernel, pci_gpus=tuple(gpus))
-    return replace(facts, requirements=options.requirements, kernel=kernel)
+    return replace(facts, cpu=system.cpu(), requirements=options.requirements, kernel=kernel)
 
 
 def libcuda_stage(facts: Facts, options: Options, beside: Sequence[Probe[Any]] = ()) -> Facts:
