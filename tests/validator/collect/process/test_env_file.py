@@ -11,7 +11,7 @@ VALUES = {"A": "one", "B": "two # 2", "C": 'thr"ee\nlines', "D": "föur", "E": "
 def read(tmp_path):
     def values(content):
         (tmp_path / "env").write_bytes(content.encode() if isinstance(content, str) else content)
-        return {entry.name: entry.value for entry in read_env_file(tmp_path / "env")}
+        return {entry.name: entry.value for entry in read_env_file(tmp_path / "env", {"SET": "$x"})}
 
     return values
 
@@ -44,6 +44,16 @@ def test_any_editors_file_gives_the_same_values(read, encoding, ending):
         ("\texport\tA='x';", "x"),
         ('declare -x A="x"', "x"),
         ("#!/bin/sh\nset -a\nA=1\nA=2\nexport A\nset +a", "2"),
+        (r"A='it\'s'", "it's"),
+        ("A=host=db user=me", "host=db user=me"),
+        ("A=Server=db;UID=me;", "Server=db;UID=me;"),
+        ("A=-Xmx1g -Dx=y", "-Xmx1g -Dx=y"),
+        ("A=C:\\bin\\\n", "C:\\bin\\"),
+        ('export A="1 G=2"', "1 G=2"),
+        ('A="${SET}/${UNSET}/${UNSET:-a b}/${SET-c}"', "$x//a b/$x"),
+        ("A=\nA=${A-set}${A:-empty}", "empty"),
+        ("A=/a\nA=/b:$A:pa$SET", "/b:/a:pa$SET"),
+        ("A='${SET}'\"\\${SET}${SET}\"", "${SET}${SET}$x"),
         (b"A=caf\xe9", "caf\udce9"),
     ],
 )
@@ -61,6 +71,15 @@ def test_values(read, text, value):
         ("A=\u201chunter2\u201d", "typographic quotes"),
         ('A="x\\\ny"\n\n\n1hunter2=x', "line 5 is not NAME=VALUE"),
         ("A=hunter2".encode("utf-16")[:-1], "not valid UTF-16"),
+        ("A=1\nexport F=1 G=hunter2", "line 2 sets more than one"),
+        ("F=1 G=hunter2", "line 1 sets more than one"),
+        ("export f=1 g=hunter2", "line 1 sets more than one"),
+        ("F=hunter2; export G", "line 1 sets more than one"),
+        ("export F=hunter2;", "line 1 uses a shell's syntax"),
+        (r"export F=hunter2\ b", "line 1 uses a shell's syntax"),
+        ("F=one\\\nhunter2", "line 2 is not NAME=VALUE"),
+        ("F=${G:?hunter2}", r"line 1 has a \$\{...\} other than"),
+        pytest.param("A=" + "x" * 99_999 + "\nB=" + "${A}" * 99_999, "line 2 expands", id="references"),
         ("A=hunter2\0", "NUL"),
         pytest.param("A=" + "hunter2" * 20_000, "128 KiB", id="long value"),
         pytest.param("#" * (2 << 20), "1 MiB", id="large file"),
@@ -91,7 +110,7 @@ def test_a_value_is_hidden_in_every_form(value, text, hidden):
 
 
 def test_only_what_a_shell_would_expand_is_pointed_out(tmp_path):
-    (tmp_path / "env").write_text('A=$HOME\nB="${X}"\nC=\'$HOME\'\nD="\\$PATH"\nE=x # $HOME\n')
+    (tmp_path / "env").write_text('A=$HOME\nB="$XYZ"\nC=\'$HOME\'\nD="\\$PATH"\nE=x # $HOME\n')
     assert [entry.name for entry in read_env_file(tmp_path / "env") if entry.expects_shell] == ["A", "B"]
 
 

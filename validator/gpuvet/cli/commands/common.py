@@ -1,6 +1,7 @@
 """What the subcommands share: options, the check of this machine, printing and exit codes."""
 
 import json
+import os
 import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -51,10 +52,10 @@ def _valid_root(_: click.Context, __: click.Parameter, root: Path) -> Path:
 def read_env_files(files: Iterable[Path]) -> list["Entry"]:
     from gpuvet.collect.process.envfile import BadEnvFile, read_env_file  # spares `check` the import
 
-    entries = []
+    entries: list[Entry] = []
     for file in files:
         try:
-            entries += read_env_file(file)
+            entries += read_env_file(file, {**os.environ, **{entry.name: entry.value for entry in entries}})
         except BadEnvFile as error:
             raise click.BadParameter(f"{str(file)!r} {error}", param_hint="--env-file") from None
     return entries
