@@ -1,38 +1,26 @@
 """The `kubectl-gpuvet` command."""
 
-import sys
-from typing import Any
-
 import click
 
 from gpuvet import __version__
-from gpuvet.diagnose.outcome import EXIT_CODES, INTERRUPTED
-from gpuvet.model.reasons import Verdict
+from gpuvet.cli.group import Group
+from gpuvet.cli.streams import run_and_exit
 from gpuvet_operator.plugin.commands import COMMANDS
 from gpuvet_operator.plugin.options import cluster_options
-from gpuvet_operator.plugin.output import Refused, prepare_streams, tell
+from gpuvet_operator.plugin.output import Refused
 
 _FROM_THE_EXTRA = ("aiohttp", "kubernetes", "pydantic", "yaml")
 
 
-class _Plugin(click.Group):
-    def invoke(self, ctx: click.Context) -> Any:
-        """Ctrl-C and uncaught exceptions would exit 1, which callers read as a failed node."""
-        try:
-            return super().invoke(ctx)
-        except KeyboardInterrupt:
-            sys.exit(INTERRUPTED)
-        except (click.ClickException, click.exceptions.Exit):
-            raise
-        except Exception as error:
-            missing = error.name if isinstance(error, ModuleNotFoundError) else None
-            if missing and missing.partition(".")[0] in _FROM_THE_EXTRA:
-                raise Refused(
-                    f"kubectl gpuvet needs the package {missing}, which comes with gpuvet's operator extra. "
-                    "Install gpuvet[operator]; from a clone, that is: pip install '.[operator]'"
-                ) from None
-            tell(f"Error: gpuvet raised {type(error).__name__}: {error}")
-            sys.exit(EXIT_CODES[Verdict.UNKNOWN])
+class _Plugin(Group):
+    def refusal_for(self, error: Exception) -> Refused | None:
+        missing = error.name if isinstance(error, ModuleNotFoundError) else None
+        if missing and missing.partition(".")[0] in _FROM_THE_EXTRA:
+            return Refused(
+                f"kubectl gpuvet needs the package {missing}, which comes with gpuvet's operator extra. "
+                "Install gpuvet[operator]; from a clone, that is: pip install '.[operator]'"
+            )
+        return None
 
 
 @click.group(
@@ -51,8 +39,8 @@ def plugin() -> None:
 
 
 def main() -> None:
-    prepare_streams()
-    plugin(prog_name="kubectl gpuvet")
+    # `status --watch` is meant to end with its reader, and scripts rely on the verdict of `status | head`.
+    run_and_exit(lambda: plugin(prog_name="kubectl gpuvet"), reader_may_leave=True)
 
 
 if __name__ == "__main__":

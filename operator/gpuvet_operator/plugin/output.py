@@ -1,15 +1,14 @@
 """The plugin's output: results to stdout, warnings and progress to stderr."""
 
-import io
 import json
 import select
 import sys
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import click
 
-from gpuvet.cli import reopen_closed_streams
+from gpuvet.cli.streams import output_is_lost
 from gpuvet.model.codec import encode
 from gpuvet.model.text import plain
 
@@ -27,28 +26,9 @@ class Refused(click.ClickException):
         super().__init__(plain(message))
 
 
-class _IgnoresBrokenPipe(io.FileIO):
-    """click and rich both exit 1 when the reader of a pipe has left, which would read as a failed node."""
-
-    def write(self, data: Any, /) -> int:
-        try:
-            return super().write(data)
-        except BrokenPipeError:
-            return len(data)
-
-
-def prepare_streams() -> None:
-    reopen_closed_streams()
-    for descriptor, name in enumerate(("stdout", "stderr"), 1):
-        if (old := getattr(sys, name)).isatty():
-            old.reconfigure(errors="backslashreplace")
-        else:
-            raw = io.BufferedWriter(_IgnoresBrokenPipe(descriptor, "w", closefd=False))
-            stream = io.TextIOWrapper(raw, old.encoding, "backslashreplace", line_buffering=True)
-            setattr(sys, name, stream)
-
-
 def reader_has_left() -> bool:
+    if output_is_lost():
+        return True
     if not hasattr(select, "poll"):
         return False
     poller = select.poll()

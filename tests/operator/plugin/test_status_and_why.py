@@ -6,6 +6,7 @@ import os
 import pty
 import signal
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
 import yaml
@@ -240,6 +241,14 @@ def test_a_closed_pipe_changes_no_exit_code_and_an_interrupt_is_130(server, repo
     assert watching.stdout.readline().startswith("--- 20")
     watching.send_signal(signal.SIGINT)
     assert (watching.wait(30), watching.stderr.read()) == (130, "")
+
+
+def test_a_full_disk_is_no_verdict_and_ends_a_watch(server, report, start):
+    server.cluster.add("a", report("healthy"))
+    with Path("/dev/full").open("w") as full:
+        watching = start("status", "-w", stdout=full)
+    assert watching.wait(60) == 2
+    assert watching.stderr.read() == "Error: cannot write the output: No space left on device.\n"
 
 
 def all_shown_on(ours, theirs):

@@ -1,18 +1,17 @@
 """The `gpuvet` command. It is built on click, since typer imports pydantic, which is slow to load."""
 
 import importlib
-import io
-import os
 import pkgutil
-import sys
 
 import click
 
 from gpuvet import __version__
 from gpuvet.cli import commands
+from gpuvet.cli.group import Group
+from gpuvet.cli.streams import run_and_exit
 
 
-class _OnDemand(click.Group):
+class _OnDemand(Group):
     """Imports only the subcommand that runs, so that none pays for another's start."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
@@ -33,16 +32,5 @@ def gpuvet() -> None:
     """Will CUDA work here? If not, exactly why, and what fixes it."""
 
 
-def reopen_closed_streams() -> None:
-    """Otherwise the next file or socket to be opened would take a closed stream's descriptor."""
-    for descriptor, name in enumerate(("stdin", "stdout", "stderr")):
-        if getattr(sys, name) is None:
-            os.set_inheritable(os.open(os.devnull, os.O_RDWR), True)
-            setattr(sys, name, os.fdopen(descriptor, "w" if descriptor else "r", closefd=False))
-
-
 def main() -> None:
-    reopen_closed_streams()
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # a path need not fit the terminal's encoding
-    gpuvet(prog_name="gpuvet")
+    run_and_exit(lambda: gpuvet(prog_name="gpuvet"))

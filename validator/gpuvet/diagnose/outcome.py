@@ -5,6 +5,8 @@ from gpuvet.model.report import Check, Report, finding
 
 EXIT_CODES = {Verdict.PASSED: 0, Verdict.FAILED: 1, Verdict.UNKNOWN: 3}  # 2 is bad usage
 INTERRUPTED = 130
+NOT_WRITTEN = 2  # as for unreadable input
+READER_LEFT = 141  # as a shell reports SIGPIPE
 
 
 def internal_error(check: Check, error: Exception, *, who: str = "gpuvet", fix: str | None = None) -> Report:

@@ -15,6 +15,7 @@ from gpuvet.rules.logs.diagnosis import judge_log
 
 # A program that says this has done without the GPU, and failed later of something else.
 _GOES_ON = re.compile(r"(?:using|back to|run(?:ning)? [io]n|defaulting to) (?:the )?CPU", re.I)
+_READ_ITS_OUTPUT = Reason.COMMAND_FAILED.entry.fix
 _FAULTS: dict[int, tuple[str, str | None]] = {
     Signals.SIGSEGV: ("a segfault: it touched memory that is not its own", None),
     Signals.SIGILL: (
@@ -27,7 +28,7 @@ _FAULTS: dict[int, tuple[str, str | None]] = {
     ),
     Signals.SIGABRT: (
         "an abort: it gave up, as after a failed assertion or an uncaught exception",
-        "Read the last lines of its output.",
+        _READ_ITS_OUTPUT,
     ),
     Signals.SIGFPE: ("an arithmetic fault, such as an integer division by zero", None),
     Signals.SIGTRAP: ("a trap: it reached a breakpoint or a failed check", None),
@@ -51,6 +52,9 @@ def diagnose(
         causes = [own]
     else:
         causes = _ranked(own, printed, ending, live, names_cuda)
+    if causes[0].reason is not own.reason:  # its usual advice would lead away from the cause
+        follows = replace(own, fix=f"Fix {causes[0].reason} first, which is the likely cause.")
+        causes = [follows if found is own else found for found in causes]
     lead: dict[Reason, Finding] = {}
     for found in causes:
         first = lead.get(found.reason, found)
@@ -170,6 +174,11 @@ def _own_finding(name: str, ending: Ending) -> Finding:
             fix = "Run it under a debugger or compute-sanitizer to see where."
     if not ending.was_stopped and (line := last_line(ending.stderr) or last_line(ending.stdout)):
         message += f" Its last line: {line}"
+    elif fix in (None, _READ_ITS_OUTPUT) and number in (None, Signals.SIGABRT):
+        traced = ending.last_calls is not None
+        fix = "It printed nothing. " + (
+            "Read its last calls." if traced else "Run it with `gpuvet run --trace`."
+        )
     named = signal_name(number) if number else None
     return finding(Check.RUN, reason, message, fix=fix, signal=named)
 

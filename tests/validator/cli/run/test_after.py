@@ -51,6 +51,26 @@ def test_a_segfault(run, no_gpu):
     assert done.stdout == b""
 
 
+@pytest.mark.parametrize("end", ["", "\n"])
+def test_a_programs_own_failure_gets_one_line(run, end):
+    done = run("--", "sh", "-c", f"printf 'no such file{end}' >&2; exit 2")
+    assert (
+        done.stderr
+        == b"no such file\ngpuvet: sh exited with code 2 (CommandFailed). Nothing points to a GPU.\n"
+    )
+
+
+def test_the_last_advice_is_for_the_cause(run):
+    done = run("--", "sh", "-c", "echo 'CUDA driver is a stub library'; kill -SEGV $$")
+    cause, crash = run.report["findings"]
+    assert done.stderr.decode().splitlines()[-2:] == [f"  Fix: {cause['fix']}", "gpuvet: Failed: StubLibcuda"]
+    assert crash["fix"].startswith("Fix StubLibcuda first")
+
+
+def test_a_silent_program_is_not_said_to_have_output():
+    assert run_step(["false"]).findings[0].fix.startswith("It printed nothing")
+
+
 def test_a_missing_library(run, no_gpu):
     library = run.compile("libgone.so", "int f(void) { return 0; }", "-shared", "-Wl,-soname,libgone.so")
     run.compile("app", "int f(void); int main(void) { return f(); }", library)

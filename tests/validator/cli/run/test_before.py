@@ -42,6 +42,8 @@ def test_a_missing_path_lists_what_is_there(run):
         (b"\xcf\xfa\xed\xfe", 0o755, 126, "WrongArchitecture", "macOS"),
         pytest.param(OTHER_CPU, 0o755, 126, "WrongArchitecture", "is built for", id="other CPU"),
         pytest.param(TRUE[:40], 0o755, 126, "NotExecutable", "cut short", id="truncated"),
+        pytest.param(TRUE[:1000], 0o755, 126, "NotExecutable", "cut short", id="headers only"),
+        pytest.param(TRUE[: len(TRUE) // 2], 0o755, 126, "NotExecutable", "cut short", id="half"),
         pytest.param(
             TRUE.replace(b"ld-linux", b"ld-other"), 0o755, 127, "MissingLibrary", "ld-other", id="loader"
         ),
@@ -63,6 +65,10 @@ def test_it_exits_as_a_shell_would(run, word, code, said):
     done = run("--", word)
     assert done.returncode == code
     assert said.encode() in done.stderr
+
+
+def test_a_program_that_lacks_only_its_section_headers_runs(run):
+    assert run_step([str(run.file("true", TRUE[:-100]))]).verdict == "Passed"
 
 
 def test_chmod_applies_the_fix(run):

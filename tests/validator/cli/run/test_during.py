@@ -102,7 +102,9 @@ def test_a_closed_pipe_ends_it_quietly(run):
 
 def test_output_that_cannot_be_written_is_not_lost_in_silence(run):
     with Path("/dev/full").open("w") as full:
-        assert b"No space left on device" in run("--", "echo", stdout=full).stderr
+        done = run("--", "echo", stdout=full)
+    assert (done.returncode, done.stderr.count(b"\n")) == (2, 1)
+    assert b"No space left on device" in done.stderr
 
 
 @pytest.mark.parametrize("redirection", ["<&- >&- 2>&-", "2>/dev/full"])

@@ -1,11 +1,9 @@
 """`gpuvet run`."""
 
-import contextlib
 import io
 import json
 import os
 import sys
-from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -14,7 +12,8 @@ import click
 from gpuvet.cli.commands.common import Typed, output_option, probe_timeout_option, read_env_files, root_option
 from gpuvet.cli.private_file import write_private
 from gpuvet.cli.run.log_files import LogFolder
-from gpuvet.cli.run.record import LoadTest, Record, Result
+from gpuvet.cli.run.record import Record, Result
+from gpuvet.cli.run.screen import say, show_beforehand, show_result
 from gpuvet.cli.run.session import Plan, Session
 from gpuvet.collect.host.files import read_text
 from gpuvet.collect.process import signals
@@ -23,16 +22,10 @@ from gpuvet.collect.process.secrets import Secrets
 from gpuvet.diagnose.outcome import internal_error
 from gpuvet.model import durations
 from gpuvet.model.process import signal_name
-from gpuvet.model.reasons import Verdict
-from gpuvet.model.report import Check, Finding, Severity
+from gpuvet.model.report import Check
 from gpuvet.model.termination import split_log, termination_message
-from gpuvet.model.text import plain, some
 
 _LONGEST_HOLD = 30 * 86400
-_LOAD_TESTS = {
-    LoadTest.LOADED: "it loads, so this is a failure to run",
-    LoadTest.FAILED: "it fails with --help alone, so this is a failure to load",
-}
 
 
 def _writable(_: click.Context, __: click.Parameter, file: Path | None) -> Path | None:
@@ -112,7 +105,7 @@ def run(
     logs = _log_folder(log_dir, options["trace"])
     plan = Plan(entries=entries, absent_env_files=list(absent.values()), logs=logs, **options)
     secrets = Secrets.of(plan.entries, os.environ, plan.argv)
-    session = Session(plan, secrets, _say, _show if output == "text" else lambda _: None)
+    session = Session(plan, secrets, say, show_beforehand if output == "text" else lambda _: None)
     result = _result(session)
     failed = result.run.exit_code != 0
     try:
@@ -121,26 +114,23 @@ def run(
             _write(file, document.encode())
         if failed and os.path.isfile(termination_log):  # noqa: PTH113
             if own := split_log(read_text(termination_log, 4096))[1].strip():  # not an earlier report
-                _say(secrets.hide(f"The report replaces this in {termination_log}: {own}"))
+                say(secrets.hide(f"The report replaces this in {termination_log}: {own}"))
             _write(termination_log, termination_message(result.report).encode())
-        with _on_stderr():
-            if output == "json":
-                print(document, end="")
-            elif failed and not result.was_stopped:
-                _print_result(result)
+        if output == "json":
+            print(document, end="", file=sys.stderr)
+        elif result.report.reason and not result.was_stopped:
+            show_result(result)
         if failed and not session.stop_asked:
             if bundle:
                 _write(bundle, _bundled(result, plan, secrets))
             if hold:
-                _say(
-                    f"Staying alive for {hold:g} s, so that you can log in. SIGTERM or Ctrl-C ends the wait."
-                )
+                say(f"Staying alive for {hold:g} s, so that you can log in. SIGTERM or Ctrl-C ends the wait.")
                 signals.hold(hold)
     except signals.Stopped:
         pass
     except Exception as error:  # the command's own exit code must come through
-        _say(secrets.hide(internal_error(Check.RUN, error).findings[0].message))
-    os._exit(result.run.exit_code)  # a flush at exit to a reader that has left would change the code
+        say(secrets.hide(internal_error(Check.RUN, error).findings[0].message))
+    os._exit(result.run.exit_code)  # a thread may still be stuck on a reader or in the driver
 
 
 def _result(session: Session) -> Result:
@@ -149,7 +139,7 @@ def _result(session: Session) -> Result:
         signals.stop_on_signals()
         return session.run()
     except signals.Stopped as stop:
-        _say(f"Stopped by {signal_name(stop.number)}.")
+        say(f"Stopped by {signal_name(stop.number)}.")
         os._exit(128 + stop.number)
     except Exception as error:
         return session.secrets.hide_in(Result(internal_error(Check.RUN, error), record))
@@ -175,53 +165,4 @@ def _write(file: Path, data: bytes) -> None:
     try:
         write_private(file, data, overwrite=True)
     except OSError as error:
-        _say(f"Cannot write {file}: {error.strerror}.")
-
-
-@contextlib.contextmanager
-def _on_stderr() -> Iterator[None]:
-    """Standard output is the command's alone. A reader that has left is no reason to stop."""
-    with (
-        contextlib.suppress(OSError, SystemExit),
-        contextlib.redirect_stdout(sys.stderr),
-    ):  # rich exits on EPIPE
-        yield
-        sys.stderr.flush()
-
-
-def _say(text: str) -> None:
-    with _on_stderr():
-        print(f"gpuvet: {plain(text)}")
-
-
-def _show(findings: Sequence[Finding]) -> None:
-    if findings:
-        from gpuvet.cli.render import print_findings  # rich is slow to import
-
-        _say("Found before the run; the command runs all the same.")
-        with _on_stderr():
-            print_findings(findings)
-
-
-def _print_result(result: Result) -> None:
-    from gpuvet.cli.render import print_findings
-
-    report, record = result.report, result.run
-    print("\n" * record.started + f"gpuvet: {plain(record.command[0]) or 'The command'} {record.ending}.")
-    opens = [f"{failed.path} ({failed.error})" for failed in record.failed_opens or ()]
-    # The other likely causes of a line of its output are warnings too, and are shown in full.
-    causes = [f for f in report.findings if f.verdict is not Verdict.PASSED or f.check is Check.LOG]
-    also = [f.reason for f in report.findings if f not in causes and f.severity is Severity.WARNING]
-    rows = {
-        "load test": [_LOAD_TESTS[record.load_test]] if record.load_test else (),
-        "libcuda": record.libcuda,
-        "failed opens": opens,
-        "last calls": record.last_calls,
-        "logs": record.logs,
-        "also found": [some(list(dict.fromkeys(also)))] if also else (),
-    }
-    for label, lines in rows.items():
-        for number, line in enumerate(lines or ()):
-            print(f"{'' if number else label:13} {plain(line)}")
-    print_findings(causes)
-    print(f"gpuvet: {report.headline}")
+        say(f"Cannot write {file}: {error.strerror}.")

@@ -17,7 +17,7 @@ from gpuvet.collect.process.secrets import Secrets
 from gpuvet.collect.process.signals import Stopped
 from gpuvet.collect.process.supervise import execute
 from gpuvet.diagnose.command import NOTHING_MEASURED, diagnose_command
-from gpuvet.diagnose.outcome import internal_error
+from gpuvet.diagnose.outcome import NOT_WRITTEN, internal_error
 from gpuvet.diagnose.preflight import preflight
 from gpuvet.model.process import Command, Ending, last_line
 from gpuvet.model.reasons import Reason, Trait, Verdict
@@ -66,7 +66,8 @@ class Session:
         for entry in plan.entries:
             if entry.expects_shell:
                 self._note(
-                    f"The value of {entry.name} is used as it stands: nothing in an env file is expanded."
+                    f"The value of {entry.name} is used as it stands: "
+                    "an env file runs nothing, and expands only ${NAME}."
                 )
         missing = [found for path in plan.required_paths if (found := missing_path(path))]
         if plan.absent_env_files:  # it may be what sets PATH, so the command is not looked for
@@ -84,12 +85,12 @@ class Session:
         record = replace(record, preflight=live.verdict if plan.check else None)
         if plan.strict and plan.check and live.verdict is not Verdict.PASSED:
             return _not_started(live, record)
-        self.show(self.secrets.hide_in([f for f in live.findings if f.severity is not Severity.INFO]))
         if plan.load_test:
             outcome, report = self._load_test(command, live)
             record = replace(record, load_test=outcome)
             if plan.strict and outcome is LoadTest.FAILED:
                 return _not_started(report, record)
+        self.show(self.secrets.hide_in([f for f in live.findings if f.severity is not Severity.INFO]))
 
         strace = self._find_strace() if plan.trace else None
         command = replace(command, attached=True, strace=strace, logs=plan.logs.sinks if plan.logs else {})
@@ -99,6 +100,8 @@ class Session:
         for error in plan.logs.errors() if plan.logs else ():
             self._note(error)
         record = replace(recorded(record, ending, self.secrets), logs=plan.logs.paths if plan.logs else None)
+        if ending.succeeded and ending.write_error not in (None, errno.EPIPE):
+            record = replace(record, exit_code=NOT_WRITTEN)  # on its own, it would have seen the error
         self.stop_asked = ending.was_stopped or ending.stopped_by is not None
         return Result(self._diagnose(command, program, ending, live), record, ending.was_stopped)
 

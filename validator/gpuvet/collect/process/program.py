@@ -14,6 +14,7 @@ from pathlib import Path
 
 from gpuvet.collect.files.binaries.elf import cpu_name
 from gpuvet.collect.host.files import mapped
+from gpuvet.collect.process.truncation import missing_bytes
 from gpuvet.model.reasons import Reason, Trait
 from gpuvet.model.report import Check, Finding, finding
 from gpuvet.model.text import some
@@ -115,6 +116,9 @@ def _forbidden(path: str) -> Finding | None:
         fix = f"Run `chmod +x {shlex.quote(path)}`, or give gpuvet run --chmod."
         problem = f"has mode {stat.S_IMODE(mode):04o}, so user {os.getuid()} may not run it"
         return _not_executable(path, problem, fix, mode=f"{stat.S_IMODE(mode):04o}")
+    if missing := missing_bytes(path):
+        problem = f"is cut short: at least {missing:,} bytes are missing from its end"
+        return _not_executable(path, problem, "Copy or build it again, and check that the disk is not full.")
     return None
 
 
