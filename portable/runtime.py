@@ -46,7 +46,7 @@ doctest.py imaplib.py mailbox.py pdb.py pickletools.py pydoc.py rlcompleter.py s
 # ours would be handed to a libcuda or a preloaded library that asks for the system's.
 LIBRARIES = ("libbz2.so.1.0", "libffi.so.8", "liblzma.so.5", "libz.so.1", "libzstd.so.1")
 # Registries need TLS, which would double the size. rich needs the others only for Markdown and source code.
-UNUSED_DEPENDENCIES = ("oras",)
+UNUSED_DEPENDENCIES = ("requests", "urllib3")
 UNUSED_PACKAGES = ("bin", "markdown_it", "mdurl", "pygments")
 
 _COMPILE = """

@@ -78,7 +78,7 @@ for name in {sorted(names)}:
     except ImportError as error:
         print(error.name)
 """
-    assert set(python(folder, code).split()) <= {"backports", "cupy", "oras", "requests", "urllib3"}
+    assert set(python(folder, code).split()) <= {"backports", "cupy", "requests", "urllib3"}
 
 
 def test_a_library_of_the_image_gets_the_images_own_dependencies(folder, tmp_path):

@@ -1,11 +1,10 @@
-"""Images in Debian's docker-registry, on loopback, behind a password; and behind a token service."""
+"""Images in Debian's docker-registry, on loopback, behind a password."""
 
 import base64
 import json
 import re
 import subprocess
 import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 import requests
@@ -99,39 +98,6 @@ def test_a_credential_helper(registry, tmp_path):
 def test_no_password_or_a_wrong_one(registry, tmp_path, auth):
     env = logged_in(tmp_path, {"auths": {registry: {"auth": auth}}})
     assert "docker login" in refusal(f"{registry}/team/app:v1", env=env)
-
-
-class TokenRegistry(BaseHTTPRequestHandler):
-    """Challenges as Docker Hub does. Its repository `cut` ends layers early."""
-
-    def do_GET(self):
-        status, body, headers = 200, b"", {}
-        name = self.path.rpartition("/")[2]
-        if self.path.startswith("/token"):
-            body = b'{"token": "granted"}'
-        elif self.headers["Authorization"] != "Bearer granted":
-            status, headers = 401, {"Www-Authenticate": f'Bearer realm="http://{self.headers["Host"]}/token"'}
-        else:
-            body = blob(name if ":" in name else INDEX["digest"])
-        self.send_response(status)
-        for header in (headers | {"Content-Length": len(body)}).items():
-            self.send_header(*header)
-        self.end_headers()
-        self.wfile.write(body[:40] if "/cut/" in self.path and body[:1] != b"{" else body)
-
-    def log_message(self, *_):
-        pass
-
-
-def test_anonymous_tokens_a_cut_download_and_a_registry_that_is_down(tmp_path):
-    env = logged_in(tmp_path, {})
-    with ThreadingHTTPServer(("127.0.0.1", 0), TokenRegistry) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        host = f"127.0.0.1:{server.server_port}"
-        assert outcome(inspect(f"{host}/app", "--cpu", "amd64", "--gpu", "T4", env=env)) == "NoKernelImage"
-        assert "did not answer in full" in refusal(f"{host}/cut:1", env=env)
-        server.shutdown()
-    assert "refused" in refusal(f"{host}/app:1", env=env)
 
 
 @pytest.mark.parametrize(

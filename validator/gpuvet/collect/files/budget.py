@@ -1,5 +1,6 @@
 """Limits on the time and memory spent reading inputs. docs/reference/inspect.md states them."""
 
+import math
 import os
 import time
 from collections.abc import Callable
@@ -33,6 +34,10 @@ class Budget:
         """The time limit covers all inputs, and the size limits apply to each."""
         self._files = self._lookups = self._kept = self._packed = self._unpacked = 0
         self.doing = name
+
+    @property
+    def seconds_left(self) -> float:
+        return math.inf if self._seconds is None else self._seconds - (time.monotonic() - self._started)
 
     def tick(self) -> None:
         now = time.monotonic()
