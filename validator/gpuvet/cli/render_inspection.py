@@ -20,7 +20,7 @@ def print_inspection(report: Report) -> None:
     inspection = report.facts.inspection
     assert inspection is not None
     for needs in inspection.inputs:
-        print_rows(_needs(needs))
+        print_rows(needs_rows(needs))
         print()
     judged = inspection.target.origin is not Origin.NOWHERE
     if judged:
@@ -46,7 +46,7 @@ def _target(machine: Machine) -> str:
     return ("this machine: " if machine.origin is Origin.HERE else "") + ", ".join(filter(None, parts))
 
 
-def _needs(needs: Needs) -> Rows:
+def needs_rows(needs: Needs) -> Rows:
     counts = (
         f"ELF files: {needs.elf_files:,}, using CUDA: {needs.cuda_files:,}" if needs.kind != "file" else None
     )

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from gpuvet.cli.console import print_block
 from gpuvet.cli.render import print_findings, print_rows
-from gpuvet.cli.render_inspection import _needs
+from gpuvet.cli.render_inspection import needs_rows
 from gpuvet.diagnose.matrix import Matrix, Row
 from gpuvet.model.reasons import Verdict
 from gpuvet.model.report import Finding, Severity
@@ -26,7 +26,7 @@ def print_matrix(matrix: Matrix) -> None:
     assert report.facts.inspection is not None
     inputs = report.facts.inspection.inputs
     for needs in inputs:
-        print_rows(_needs(needs))
+        print_rows(needs_rows(needs))
         print()
     for found in report.findings:
         named = _naming_its_input(found) if inputs[1:] else found

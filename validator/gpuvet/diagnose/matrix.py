@@ -1,6 +1,6 @@
 """Judges inputs for several machines, and sums the results up in one report with the worst verdict."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,7 +9,8 @@ from gpuvet.model.codec import encode
 from gpuvet.model.facts import Facts
 from gpuvet.model.machine import Machine, Origin
 from gpuvet.model.needs import Needs
-from gpuvet.model.reasons import Verdict
+from gpuvet.model.reasons import Reason, Verdict
+from gpuvet.model.redaction import redact_data
 from gpuvet.model.report import Finding, Report, badness, root_cause_first
 from gpuvet.model.versions import order
 from gpuvet.rules.cards import arch_of
@@ -77,7 +78,7 @@ class Matrix:
         return [row for one in self.judged for row in one.rows if row.machine.origin is not Origin.NOWHERE]
 
     def to_json(self) -> dict[str, Any]:
-        return self.report.to_json() | {"targets": [row.to_json() for row in self.rows]}
+        return self.report.to_json() | {"targets": redact_data([row.to_json() for row in self.rows])}
 
 
 def judge_matrix(readings: Mapping[str | None, Reading], targets: Sequence[Target]) -> Matrix:
@@ -85,10 +86,12 @@ def judge_matrix(readings: Mapping[str | None, Reading], targets: Sequence[Targe
     judged = tuple(_judge_target(readings[target.machine.cpu], target) for target in targets)
     # A finding that several targets share keeps the oldest driver's fix, since newer drivers run that too.
     oldest_first = sorted(judged, key=lambda one: order(one.rows[0].machine.cuda_version))
-    return Matrix(judged, _merged([one.report for one in oldest_first]))
+    # What stops the program on a real machine says more than a pair that cannot exist.
+    real = {row.report.reason for one in judged for row in one.rows if row.possible}
+    return Matrix(judged, _merged([one.report for one in oldest_first], real))
 
 
-def same_finding(found: Finding) -> tuple[object, ...]:
+def _identity(found: Finding) -> tuple[object, ...]:
     """A key that leaves out the fix, which may differ from target to target."""
     return found.reason, found.severity, found.message, str(found.evidence.get("input"))
 
@@ -107,16 +110,19 @@ def _judge_target(reading: Reading, target: Target) -> Judged:
 
 def _causes(report: Report) -> set[tuple[object, ...]]:
     decisive = (found for found in report.findings if found.verdict is not Verdict.PASSED)
-    return {(found.reason, found.verdict, found.evidence.get("input")) for found in decisive}
+    return {(f.reason, f.verdict, f.evidence.get("input"), f.evidence.get("distribution")) for f in decisive}
 
 
-def _merged(reports: Sequence[Report]) -> Report:
+def _merged(reports: Sequence[Report], preferred: Collection[Reason | None] = ()) -> Report:
+    """Among the worst findings, one with a `preferred` reason leads."""
     if not reports[1:]:
         return reports[0]
     distinct: dict[object, Finding] = {}
     for found in (found for report in reports for found in report.findings):
-        distinct.setdefault(same_finding(found), found)
-    findings = root_cause_first(distinct.values())
+        distinct.setdefault(_identity(found), found)
+    ordered = root_cause_first(distinct.values())
+    first = [f for f in ordered if f.reason in preferred and f.verdict is ordered[0].verdict][:1]
+    findings = (*first, *(found for found in ordered if found not in first))
     leading = next((report for report in reports if findings and findings[0] in report.findings), reports[0])
     verdict = max((report.verdict for report in reports), key=badness)
     return Report(verdict, findings, _with_every_unknown(leading.facts, reports))

@@ -38,7 +38,8 @@ class Driver:
 
     @property
     def _branch(self) -> int | None:
-        return (branch_for_cuda(self.cuda) if self.cuda else None) or branch(self.version or "")
+        listed = branch_for_cuda(self.cuda) if self.cuda else None
+        return listed or branch(self.version or "") or _branch_past_the_tables(self.cuda)
 
     def support(self, runtime: str) -> CudaSupport | None:
         need, floor = order(runtime), lowest_driver(runtime)
@@ -65,6 +66,11 @@ class Driver:
     @property
     def newest_ptx(self) -> str | None:
         return next((row.ptx for n, row in reversed(BRANCHES.items()) if n <= (self._branch or 0)), None)
+
+
+def _branch_past_the_tables(cuda: str | None) -> int | None:
+    """The lowest that a driver can have whose CUDA is newer than any listed."""
+    return max(BRANCHES) + 1 if cuda and branch_for_cuda(cuda) is None else None
 
 
 def cuda_problems(name: str, cuda: str, machine: Machine) -> list[Problem]:
@@ -103,12 +109,14 @@ def dropped_problems(name: str, cuda: str, cards: Sequence[Card]) -> Iterator[Pr
 
 def unsupported_gpu_problems(machine: Machine) -> Iterator[Problem]:
     """Yield a problem for each kind of GPU that came after the driver, or that the driver has dropped."""
-    number = branch(machine.driver_version or "")
+    version, cuda = machine.driver_version, machine.cuda_version
+    number = branch(version or "") or _branch_past_the_tables(cuda)
     if number is None:
         return
     for card in machine.cards:
         first, last = first_branch([card]), last_branch([card])
-        text = f"Driver {machine.driver_version} does not support {describe(card)}"
+        driver = f"Driver {version}" if version else f"A driver for CUDA {cuda}"
+        text = f"{driver} does not support {describe(card)}"
         if last and number > last:
             step = f"Install a driver of the {last} branch, and keep it from being upgraded."
             yield Problem(Reason.GPU_UNSUPPORTED_BY_DRIVER, f"{text}: its last branch is {last}.", step=step)

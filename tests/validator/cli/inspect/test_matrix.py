@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 from forge import Layout, elf, fatbin, write
-from inspecting import inspect, outcome, refusal, run
+from inspecting import inspect, needs, outcome, refusal, run
 
 from gpuvet.cli.parse import parse_cuda
 from gpuvet.model.report import Report
@@ -87,6 +87,11 @@ def test_a_pair_that_cannot_exist_is_named_as_such(app):
     assert (text.count("(no such machine)"), "the GPU: H100 on driver 470." in text) == (1, True)
 
 
+def test_a_failure_on_a_machine_that_can_exist_leads(app):
+    report = inspect(app(fatbin("sm_90")), *options("--driver 470 --driver 580 --gpu T4 --gpu H100"))
+    assert (report["reason"], outcome(report)) == ("NoKernelImage", "NoKernelImage GpuUnsupportedByDriver")
+
+
 def test_no_option_loses_a_target(app, tmp_path):
     program = app(fatbin("sm_90"), needed=["libc.so.6"], needs=[("libc.so.6", "GLIBC_2.34")])
     report = inspect(program, *options("--driver 550 --gpu H100 --glibc 2.28 --glibc 2.35"))
@@ -147,6 +152,12 @@ def test_cuda_stands_for_the_drivers_that_show_it(new_ptx, given, rows):
 )
 def test_a_driver_and_a_cuda_that_disagree_are_refused(new_ptx, given):
     assert "fits no --driver" in refusal(new_ptx, *options(given))
+
+
+def test_a_cuda_past_the_tables_comes_after_every_listed_driver(app):
+    report = inspect(app(fatbin("compute_70", isa="9.0")), *options("--cuda 19.1 --gpu V100 --gpu H100"))
+    assert table(report, "possible") == [(False, "GpuUnsupportedByDriver"), (True, None)]
+    assert "tables" not in " ".join(needs(report)["unknown"])
 
 
 def test_cuda_replaces_a_saved_driver(new_ptx, tmp_path):
