@@ -51,6 +51,12 @@ sshpass -p § ssh -p 22 host
 mysql -u root -p§ db
 redis-cli -h db -a § ping
 curl -s -u § example.com
+http --user me:§ example.com
+echo § | docker login --password-stdin example.com
+openssl rsa -passin pass:§
+DBPASS=§ SLACK_WEBHOOK_URL=§ SESSION_COOKIE=§ VAULT_SECRET_ID=§
+{"url": "https:\/\/§@example.com\/a"}
+jdbc:oracle:thin:scott/§@db:1521:x
 """.strip().splitlines()
 
 HARMLESS = rf"""
@@ -107,6 +113,7 @@ def test_harmless_text_is_not_garbled():
         ("--password 'two words' -v", "two words"),
         ('{"password": "a\\"b c"}', 'a\\"b c'),
         ("password=a,b;c&d next", "a,b;c&d"),
+        ("Using token s3cret-99 with key=x", "s3cret-99"),
         ("password=123456", "123456"),
         ("db:\n  password: correct horse\n  user: me", "correct horse"),
         ("token: |\n  one\n  two\nuser: me", "one\n  two"),

@@ -3,7 +3,9 @@
 import re
 
 from gpuvet.model.redaction import secret_spans
-from gpuvet.model.redaction.names import describes, is_path, is_secret, looks_random
+from gpuvet.model.redaction.names import Secrecy, describes, is_path, is_secret, looks_random, secrecy
+
+_SHORT = 6
 
 # The only variables whose values a bundle lists.
 KNOWN_TO_MATTER = (
@@ -24,7 +26,7 @@ KNOWN_TO_MATTER = (
 
 def is_secret_variable(name: str, value: str) -> bool:
     """Whether it is named like a secret, holds one, or is an unexplained string of random characters."""
-    if name in KNOWN_TO_MATTER:
+    if name in KNOWN_TO_MATTER or (len(value) < _SHORT and secrecy(name) is not Secrecy.CERTAIN):
         return False
     is_random = looks_random(value) and not describes(name) and " " not in value
     return is_random or is_secret(name, value) or any(secret_spans(value))
@@ -39,4 +41,4 @@ def may_be_private(name: str, value: str) -> bool:
 def is_everyday_value(value: str) -> bool:
     """Whether it is a word, a number or so short that hiding it would blank unrelated text."""
     word, number = r"[A-Z]?[a-z]{1,11}|[A-Z]{1,12}", r"-?\d{1,7}(?:[.,]\d{1,7})*(?:e-?\d{1,2})?"
-    return len(value) < 6 or bool(re.fullmatch(rf"{word}|{number}|(?:cuda:|b?float|sm_)\d+", value))
+    return len(value) < _SHORT or bool(re.fullmatch(rf"{word}|{number}|(?:cuda:|b?float|sm_)\d+", value))

@@ -108,6 +108,13 @@ def test_the_check_sees_the_env_files_loader_path(run):
     assert (done.returncode, done.stderr) == (0, b"")
 
 
+def test_the_check_sees_what_the_command_sets_on_its_way(run):
+    machine = machine_in(run.folder, gpus={"count": 1})
+    script = f"LD_LIBRARY_PATH={machine.host_env['LD_LIBRARY_PATH']} cat /dev/null"
+    done = run("--strict", "--", "sh", "-c", script, machine=machine, env={"LD_LIBRARY_PATH": ""})
+    assert (done.returncode, done.stderr) == (0, b"")
+
+
 def test_the_program_is_inspected(run):
     library = run.compile("libgone.so", "int f(void) { return 0; }", "-shared", "-Wl,-soname,libgone.so")
     run.compile("app", "int f(void); int main(void) { return f(); }", library)

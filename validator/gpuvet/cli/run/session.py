@@ -79,9 +79,7 @@ class Session:
             report = Report(Verdict.FAILED, (*missing, *filter(None, [refused])))
             return Result(report, replace(record, exit_code=code))
 
-        live = (
-            preflight(program, command.env, plan.root, plan.check_timeout) if plan.check else NOTHING_MEASURED
-        )
+        live = preflight(program, command, plan.root, plan.check_timeout) if plan.check else NOTHING_MEASURED
         record = replace(record, preflight=live.verdict if plan.check else None)
         if plan.strict and plan.check and live.verdict is not Verdict.PASSED:
             return _not_started(live, record)
@@ -158,7 +156,7 @@ class Session:
         wanted = plan.check and not (ending.succeeded or self.stop_asked)
         try:
             if wanted and ending.seconds > _FACTS_HOLD_SECONDS:
-                live = preflight(program, command.env, plan.root, plan.check_timeout)
+                live = preflight(program, command, plan.root, plan.check_timeout)
             return diagnose_command(command, ending, live)
         except Stopped:
             self.stop_asked = True

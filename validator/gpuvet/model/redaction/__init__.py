@@ -4,6 +4,7 @@
 patterns are compiled when they are first needed, so that no command starts slower for them.
 """
 
+import functools
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -11,14 +12,22 @@ from typing import Any
 from gpuvet.model.redaction import named, shapes
 
 REMOVED = "[removed]"
+_LONGEST_REMEMBERED = 1000
 _COLOUR = r"\x1b\[[0-9;]{0,40}[mK]"
 
 
 def redact(text: str) -> str:
     """Replace each secret with `[removed]`. A text that has none is returned as it is."""
+    return _remembered(text) if len(text) <= _LONGEST_REMEMBERED else _redacted(text)
+
+
+def _redacted(text: str) -> str:
     bare = without_colour(text)  # a colour code may stand between a name and its value
     spans = [(start, end, REMOVED) for start, end in secret_spans(bare)]
     return replaced(bare, spans) if spans else text
+
+
+_remembered = functools.lru_cache(maxsize=512)(_redacted)  # the operator meets the same texts on every node
 
 
 def redact_data(data: Any) -> Any:

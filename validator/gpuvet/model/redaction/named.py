@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from gpuvet.model.redaction.names import HINTS, Secrecy, is_path, is_secret, looks_random, secrecy
+from gpuvet.model.redaction.names import HINTS, Secrecy, is_secret, looks_made_up, looks_random, secrecy
 
 BETWEEN_ARGUMENTS = "\0"
 _IN_A_QUERY = ("key", "sig", "signature")
@@ -109,10 +109,11 @@ def _is_prose(text: str, separator: re.Match[str], end: int) -> bool:
 
 def _stands_out(name: str, value: str) -> bool:
     """With only a space between them, the next word is most often just the rest of a sentence."""
-    if secrecy(name) is Secrecy.CERTAIN or (secrecy(name) is Secrecy.LIKELY and "_" in name):
-        mixed = re.search(r"\d", value) and re.search("[A-Za-z]", value)
-        return bool(mixed and len(value) >= 6 and not is_path(value)) or looks_random(value)
-    return looks_random(value)
+    if name.lower() in ("secret", "secrets"):  # Kubernetes goes on with the Secret's name
+        return looks_random(value)
+    return looks_made_up(value) or (
+        secrecy(name) is Secrecy.CERTAIN and bool(re.fullmatch(r"[^\W\d]{3}\S*\d\S*", value))
+    )
 
 
 def _is_setting(text: str, name: re.Match[str], value: str, end: int) -> bool:

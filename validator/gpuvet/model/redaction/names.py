@@ -9,19 +9,8 @@ from enum import IntEnum
 
 # Every name that `secrecy` suspects holds one of these.
 HINTS = (
-    "pass",
-    "pw",
-    "token",
-    "secret",
-    "key",
-    "auth",
-    "cred",
-    "pat",
-    "sig",
-    "session",
-    "conn",
-    "dsn",
-    "jwt",
+    *("pass", "pw", "token", "secret", "key", "auth", "cred", "pat", "sig", "session", "conn", "dsn", "jwt"),
+    *("webhook", "cookie", "bearer", "sas"),
 )
 
 _PASSWORDS = ("password", "passwords", "passwd", "passphrase", "passcode", "sshpass")
@@ -29,6 +18,10 @@ _SECRETS = ("secret", "credential", "credentials", "creds", "jwt", "dsn", "conne
 _KEY_KINDS = (
     "access|account|admin|api|app|application|auth|client|consumer|decryption|deploy|encryption|hmac|licen[cs]e"
     "|master|private|secret|service|shared|signing|ssh|storage|subscription|wandb"
+)
+_LOOKUP_KEYS = (
+    "backward|cache|data|dataset|first|forward|group|image|input|label|loss|metric|model|object|output|partition"
+    "|prompt|public|sort|split|taint|target|text|topology"
 )
 _MODEL_TOKENS = (
     "bos|cls|decoder|end|eod|eos|eot|first|image|last|mask|max|min|new|next|num|pad|per|sep|special|start|stop"
@@ -51,7 +44,7 @@ _NO_VALUE = (
 
 class Secrecy(IntEnum):
     NONE = 0
-    POSSIBLE = 1  # `key`: only if the value looks random
+    POSSIBLE = 1  # `key`: only if the value is no word or name
     LIKELY = 2  # `token`: unless the value is a small number or a path
     CERTAIN = 3  # `password`
 
@@ -63,7 +56,7 @@ def is_secret(name: str, value: str) -> bool:
     if level is Secrecy.NONE or re.fullmatch(_NO_VALUE, value):
         return False
     if level is Secrecy.POSSIBLE:
-        return looks_random(value)
+        return looks_made_up(value)
     return level is Secrecy.CERTAIN or not (
         is_path(value) or re.fullmatch(r"-?\d{1,5}(?:\.\d+)?\w?s?", value)
     )
@@ -75,8 +68,8 @@ def secrecy(name: str) -> Secrecy:
     whole = "".join(words)
     if not words or words[0] in ("no", "has"):
         return Secrecy.NONE
-    if whole.endswith(("accesskeyid", "sessionid")):
-        return Secrecy.POSSIBLE
+    if whole.endswith(("accesskeyid", "sessionid", "secretid", "accesssignature", "webhookurl")):
+        return Secrecy.LIKELY
     if describes(name):
         return Secrecy.NONE
     if whole.endswith(_PASSWORDS) or any(word.endswith(_PASSWORDS) for word in words):
@@ -91,12 +84,12 @@ def _of_word(words: list[str], at: int, name: str) -> Secrecy:
     word, before = words[at], words[at - 1] if at else ""
     if word.endswith("token"):
         return Secrecy.POSSIBLE if re.fullmatch(_MODEL_TOKENS, before or word[:-5]) else Secrecy.LIKELY
-    if word in _SECRETS or word.endswith("pwd") or word == "auth":
+    if word in _SECRETS or word.endswith("pwd") or word in ("auth", "sas"):
         return Secrecy.LIKELY
-    if word in ("pass", "pw", "pat", "key"):
+    if re.fullmatch(r"(?:db|admin|root|user)?(?:pass|pw)|pat|key|secrets|webhook|cookie|bearer", word):
         is_setting = name.isupper() or name.startswith("--") or before in ("db", "admin", "user", "github")
-        return Secrecy.LIKELY if is_setting else Secrecy.POSSIBLE
-    suspect = word in ("keys", "tokens", "secrets", "sig", "signature", "session") or "secret" in words
+        return Secrecy.LIKELY if is_setting and not re.fullmatch(_LOOKUP_KEYS, before) else Secrecy.POSSIBLE
+    suspect = word in ("keys", "tokens", "sig", "signature", "session") or "secret" in words
     return Secrecy.POSSIBLE if suspect else Secrecy.NONE
 
 
@@ -116,6 +109,13 @@ def is_path(value: str) -> bool:
         re.fullmatch(
             r"(?:~|\.{0,2})/[a-z_.][a-z0-9_.-]*(?:[/:][\w./:@+-]*)?|[\w./-]+\.(?:pem|key|json)", value
         )
+    )
+
+
+def looks_made_up(value: str) -> bool:
+    """Whether it looks random, or mixes letters and digits as a password does."""
+    return looks_random(value) or bool(
+        re.fullmatch(r"(?!0x)(?=.*\d)(?=.*[A-Za-z]{3})[A-Za-z0-9!#%@+-]{8,256}", value)
     )
 
 

@@ -92,6 +92,11 @@ _SHAPES = (
         r"(?:hooks\.slack\.com/\w{1,20}/|discord(?:app)?\.com/api/webhooks/|office\.com/webhook\w{0,4}/"
         r"|api\.telegram\.org/bot)([\w/@:-]++)",
     ),
+    _Shape(
+        (":\\/", "%2f%2f"), r"(?i)(?::\\/\\/|%3A%2F%2F)([\w.%:+=!~-]{1,256}?)(?:@|%40(?![\w.%-]{1,80}%40))"
+    ),
+    _Shape(("jdbc:oracle",), r"jdbc:oracle:\w{1,8}:\w{1,80}/([^\s\0@]{1,128}+)@"),
+    _Shape(("conda",), r"(?:conda|prefix\.dev)[\w.]{0,20}/t/([\w-]{8,}+)/"),
     _Shape(("code=",), r"[?&]code=([\w%./=-]{16,}+)"),
     # Headers.
     _Shape(
@@ -112,6 +117,14 @@ _SHAPES = (
     _option(("curl",), rf"(?:-[sSfLk]{{0,4}}[uUb]{_GAP}?|--(?:user|proxy-user|cookie)(?:{_GAP}|=))"),
     _Shape(
         ("login",), rf"\bwandb{_QUOTE}{_GAP}{_QUOTE}login(?:[ \0]--\w{{1,20}})?{_GAP}{_QUOTE}([\w-]{{20,}}+)"
+    ),
+    _Shape(
+        ("-u",),
+        rf"(?<![\w-])(?:-u|--user)(?:{_GAP}|=){_QUOTE}[\w.@-]{{1,80}}+:(?![\d$]|[a-z]++(?!{_WORD}))({_WORD}++)",
+    ),
+    _Shape(("pass:",), rf"-pass(?:in|out)?{_GAP}pass:({_WORD}++)"),  # openssl
+    _Shape(
+        ("--password-stdin",), rf"\b(?:echo(?: -n)?|printf) {_ARGUMENT} ?\|[^\n|]{{1,200}}--password-stdin"
     ),
     _Shape(("machine ",), r"\blogin \S{1,100}+\s{1,20}password (\S++)"),  # .netrc
     # A variable whose name tells nothing.
