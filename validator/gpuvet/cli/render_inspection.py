@@ -89,6 +89,8 @@ def needs_rows(needs: Needs) -> Rows:
         yield "may open", some(needs.opens, 10)
     for requirement in needs.require:
         yield "requires", plain(requirement, 100)
+    if needs.rests_on and needs.kind != "file":
+        yield "rests on", needs.rests_on
     for number, line in enumerate(needs.unknown):
         yield "" if number else "unknown", line
 

@@ -18,6 +18,7 @@ class Link:
 class FileNeeds:
     path: str
     decides: bool  # whether the verdict rests on it
+    distribution: str | None = None
     cuda_runtime: str | None = None
     runtime_from: str | None = None
     containers: int = 0  # fatbin containers that hold kernels
@@ -43,6 +44,7 @@ class Needs:
     libraries: tuple[Link, ...] = ()  # of a program that was named, or is an image's entrypoint
     opens: tuple[str, ...] = ()  # names of libraries that it may open at run time
     require: tuple[str, ...] = ()  # NVIDIA_REQUIRE_*, as NAME=VALUE
+    rests_on: str | None = None  # what was judged, as a sentence
     unknown: tuple[str, ...] = ()
 
 

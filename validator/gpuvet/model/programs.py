@@ -8,6 +8,20 @@ from gpuvet.model.facts import Candidate, CompatNote
 from gpuvet.model.needs import Link
 
 OFF_PATH = "elsewhere in the input, off the loader's path"
+# What a file that is not a program may be, by its suffix.
+FILE_KINDS = {
+    suffix: kind
+    for kind, suffixes in {
+        "Python source": ".py .ipynb",
+        "CUDA source": ".cu .cuh",
+        "Windows library": ".dll .pyd",
+        "macOS library": ".dylib",
+        "unlinked code": ".a .o",
+        "separate GPU code": ".cubin .ptx .fatbin",
+        "archive": ".whl .conda .bz2 .tar .tgz .zip .jar .sif .sqsh",
+    }.items()
+    for suffix in suffixes.split()
+}
 
 
 class Code(NamedTuple):
@@ -52,6 +66,7 @@ class Binary:
     needs_versions: tuple[tuple[str, str], ...] = ()  # a library's name, and a symbol version
     defines_versions: frozenset[str] = frozenset()
     kernels: tuple[Kernels, ...] = ()
+    built_with: tuple[str, ...] = ()  # the toolkit of its fatbins, or each that it could be
     static_cudart: str | None = None  # "12.9", or only "12"
     opens: tuple[str, ...] = ()
     driver: DriverFile | None = None
@@ -71,6 +86,26 @@ class Shortfall:
     inside: bool  # the library is part of the input
 
 
+class Installer(StrEnum):
+    PIP = "pip"
+    CONDA = "conda"
+
+
+@dataclass(frozen=True)
+class Distribution:
+    """A Python or conda package. One without metadata goes by the name of its folder."""
+
+    name: str
+    version: str = ""
+    installer: Installer = Installer.PIP
+    environment: str = ""  # where it is installed, or the interpreter that imports it
+    requires: tuple[str, ...] = ()  # requirements that always hold, without their markers
+    extras_require: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.version}".strip()
+
+
 @dataclass(frozen=True)
 class ElfFile:
     """An ELF file, and what the loader makes of the libraries that it names."""
@@ -80,6 +115,7 @@ class ElfFile:
     links: tuple[Link, ...] = ()
     shortfalls: tuple[Shortfall, ...] = ()
     inside: bool = True  # False for a library of this system
+    distribution: Distribution | None = None
 
     @property
     def missing(self) -> tuple[str, ...]:
@@ -100,7 +136,9 @@ class OwnLibcuda:
 class Kind(StrEnum):
     FILE = "file"
     FOLDER = "folder"
+    ENVIRONMENT = "Python environment"
     WHEEL = "wheel"
+    CONDA_PACKAGE = "conda package"
     ROOT = "root filesystem"
     IMAGE = "image"
 
@@ -115,6 +153,9 @@ class Program:
     # For each file that is known to be started: itself, and then all that the loader loads with it.
     starts: tuple[tuple[ElfFile, ...], ...] = ()
     parts: tuple[ElfFile, ...] = ()  # the other ELF files, any of which may never be loaded
+    interpreters: tuple[str, ...] = ()  # the Pythons that are known to be started
+    package: Distribution | None = None  # what a wheel or a conda package says of itself
+    suffixes: dict[str, int] = field(default_factory=dict)  # how many of its files end in each
     libcuda: tuple[OwnLibcuda, ...] = ()
     require: dict[str, str] = field(default_factory=dict)  # the NVIDIA_REQUIRE_* in force
     cpu: str | None = None  # an image's platform
@@ -125,6 +166,11 @@ class Program:
     not_followed: tuple[str, ...] = ()  # links to libraries outside the input
     unknown_command: str | None = None  # why it is not known what an image runs, as a clause
     out_of_time: str | None = None
+
+    @property
+    def is_package(self) -> bool:
+        """It is yet to be installed, with whatever it depends on."""
+        return self.kind in (Kind.WHEEL, Kind.CONDA_PACKAGE)
 
     @property
     def self_contained(self) -> bool:

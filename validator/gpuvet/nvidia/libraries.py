@@ -49,6 +49,13 @@ def from_any_linux(name: str) -> bool:
     return _MANYLINUX.fullmatch(re.sub("^/lib(?:64)?/", "", name)) is not None
 
 
+def toolkit_of(name: str) -> str | None:
+    """As `cuda_of`, and also for compilers, which load on any driver but make code for their own CUDA."""
+    found = _NAME.fullmatch(name)
+    compiler = found and found["version"] and found["stem"] in ("nvrtc", "nvJitLink")
+    return found["version"].partition(".")[0] if found and compiler else cuda_of(name)
+
+
 def cuda_of(name: str) -> str | None:
     """Return the CUDA version that a library of this name needs at least: "12", or "10.2" before 11."""
     found = _NAME.fullmatch(name)

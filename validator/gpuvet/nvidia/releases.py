@@ -3,6 +3,7 @@
 Whatever is newer than these tables has no row, and is judged only by what was measured.
 """
 
+from functools import lru_cache
 from typing import NamedTuple
 
 from gpuvet.model.versions import branch, order
@@ -84,6 +85,12 @@ def branch_for_cuda(cuda: str) -> int | None:
 
 def branch_for_ptx(isa: str) -> int | None:
     return next((number for number, row in BRANCHES.items() if order(row.ptx) >= order(isa)), None)
+
+
+@lru_cache(64)
+def cuda_for_ptx(isa: str) -> str | None:
+    """The first toolkit that writes this version of PTX."""
+    return next((row.cuda for row in BRANCHES.values() if row.ptx == isa), None)
 
 
 def lowest_driver(runtime: str) -> str | None:

@@ -1,7 +1,8 @@
 """One fix for all that keeps a program from running, so that curing one thing does not uncover the next."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+import shlex
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from gpuvet.model.machine import Machine
@@ -33,6 +34,9 @@ class Build:
     """What is known of the program, for advice on getting another build of it."""
 
     published: bool = False  # users install it, and do not compile it
+    command: str | None = None  # a sentence on how to install builds that fit
+    packages: tuple[str, ...] = ()  # those at fault that `command` does not replace
+    wheels: tuple[tuple[str, str], ...] = ()  # a library, and the pip requirement that brings it
     image: bool = False
     uses_cuda: bool = True
     self_contained: bool = False  # it brings a glibc of its own
@@ -54,12 +58,12 @@ def combined_fix(
     # A build with another toolkit links that toolkit's libraries.
     replaced = [name for name in missing if _needs_another_cuda(reasons) and from_toolkit(name)]
     here = [
-        *filter(None, [_another_build(reasons, build, machine)]),
-        *_instead_of(replaced, driver),
+        *filter(None, [build.command if reasons else None, _another_build(reasons, build, machine)]),
+        *(() if build.command else _instead_of(replaced, driver)),
         *_steps(filter(_of_the_machine, problems)),
     ]
     anywhere = _steps(problem for problem in problems if not _of_the_machine(problem))
-    anywhere += _install([name for name in missing if name not in replaced])
+    anywhere += _install([name for name in missing if name not in replaced], dict(build.wheels))
     wanted = _another_machine(problems, build, machine)
     if wanted is None:
         return " ".join((*here, *anywhere))
@@ -100,7 +104,11 @@ def _instead_of(replaced: Sequence[str], driver: Driver) -> Iterator[str]:
         yield "Install the libraries of the CUDA that the new build uses."
 
 
-def _install(missing: Sequence[str]) -> list[str]:
+def _install(missing: Sequence[str], wheels: Mapping[str, str]) -> list[str]:
+    if requirements := dict.fromkeys(wheels[name] for name in missing if name in wheels):
+        # Not every package looks for NVIDIA's libraries where pip puts them.
+        run = f"Run `pip install {shlex.join(requirements)}`, and if need be name their lib folders in "
+        return [run + "LD_LIBRARY_PATH.", *_install([name for name in missing if name not in wheels], {})]
     searched = any("/" not in name for name in missing)  # a full path, as an interpreter's, is not
     hint = ", or name the right folder in LD_LIBRARY_PATH" if searched else ""
     return [f"Install {some(missing)}{hint}."] if missing else []
@@ -137,6 +145,8 @@ def _needs_another_cuda(reasons: set[Reason]) -> bool:
 
 
 def _another_build(reasons: set[Reason], build: Build, machine: Machine) -> str | None:
+    if build.command and not build.packages:
+        return None
     how = []
     # A build for another CPU has to suit the driver and the GPUs too.
     ported = Reason.WRONG_ARCHITECTURE in reasons and build.uses_cuda
@@ -154,7 +164,10 @@ def _another_build(reasons: set[Reason], build: Build, machine: Machine) -> str 
         base = next((name for v, name in reversed(_BASE_IMAGES.items()) if order(v) <= order(glibc)), None)
         older = f"glibc {glibc} or older and its compiler" if glibc else "an older glibc and compiler"
         how.append(f"on a base with {older}{f', such as {base}' if base else ''}")
-    return f"{'Install a build made' if build.published else 'Rebuild'} {', '.join(how)}." if how else None
+    of = f" of {some(build.packages)}" if build.packages else ""
+    return (
+        f"{f'Install a build{of} made' if build.published else 'Rebuild'} {', '.join(how)}." if how else None
+    )
 
 
 def _another_machine(problems: Sequence[Problem], build: Build, machine: Machine) -> str | None:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from gpuvet.model.programs import Distribution
 from gpuvet.model.reasons import Reason
 
 
@@ -16,3 +17,4 @@ class Problem:
     driver: str | None = None  # the lowest driver that cures it
     machine: str | None = None  # what else a machine would need to cure it
     evidence: dict[str, Any] = field(default_factory=dict)
+    distribution: Distribution | None = None  # that the file belongs to

@@ -1,5 +1,6 @@
 """Applying an image's layers, whiteouts included, as the OCI image specification has it."""
 
+import bz2
 import gzip
 import hashlib
 import io
@@ -19,8 +20,9 @@ from gpuvet.collect.files.unpacked import Folder, MemoryTree, Node, member_path
 _CHUNK = 1 << 20
 _LARGEST_HEADER = 1 << 20  # tarfile keeps a member's extended headers in memory, however long
 _WHITEOUT, _OPAQUE = ".wh.", ".wh..wh..opq"
-GZIP, ZSTD = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
+GZIP, ZSTD, BZIP2 = b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"BZh"
 _ZSTD_SKIPPABLE = re.compile(rb"[\x50-\x5f]\x2a\x4d\x18")
+_TELLING = ("__init__.py", ".dll", ".pyd", ".dylib", ".a")
 DIGEST = re.compile(r"sha256:[0-9a-f]{64}|sha512:[0-9a-f]{128}")
 
 
@@ -102,6 +104,8 @@ def decompressed(file: IO[bytes], digest: str | None, budget: Budget) -> Iterato
     corrupt: tuple[type[Exception], ...] = (EOFError, zlib.error, gzip.BadGzipFile)
     if start.startswith(GZIP):
         plain = gzip.GzipFile(fileobj=buffered)
+    elif start.startswith(BZIP2) and buffered.peek(10)[4:10] == b"1AY&SY":  # a tar's first name may be BZh
+        plain, corrupt = bz2.BZ2File(buffered), (EOFError, OSError)
     elif start == ZSTD or _ZSTD_SKIPPABLE.match(start):
         zstd = _zstd()
         plain, corrupt = zstd.ZstdFile(buffered), (EOFError, zstd.ZstdError)
@@ -174,8 +178,8 @@ def apply_layer(tree: MemoryTree, file: IO[bytes]) -> None:
                 node = _node(tree, member, path, content)
             except tarfile.TarError as error:
                 raise UnreadableInput(f"it is cut short in {path}: {error}") from None
-            # To save memory, forget other files unless they could be a command or a library.
-            if node is None and not (member.mode & 0o111 or ".so" in name):
+            # To save memory, forget other files unless they could be a command, a library or a package.
+            if node is None and not (member.mode & 0o111 or name.endswith(_TELLING) or ".so" in name):
                 folder.pop(name, None)
                 continue
             tree.put(folder, name, node)

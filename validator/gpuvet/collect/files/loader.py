@@ -79,7 +79,7 @@ class Loader:
     in its default folders, and then run ldconfig."""
 
     def __init__(self, tree: Tree, environ: Mapping[str, str], cwd: str, *, injected: bool = False) -> None:
-        self.tree, self._cwd, self._injected = tree, cwd, injected
+        self.tree, self.environ, self.cwd, self._injected = tree, environ, cwd, injected
         self._library_path = library_path(environ)
         self._preloads = preloads(environ, "/etc/ld.so.preload", self._text)
         self._broken: dict[str, str] = {}
@@ -142,7 +142,7 @@ class Loader:
         supplied = self._injected and from_driver(name) and name != LIBCUDA_LINK
         for place, through in self._places(name, requester):
             self.tree.budget.lookup()
-            path = posixpath.join(self._cwd, place)
+            path = posixpath.join(self.cwd, place)
             if supplied and self._gets_the_driver(posixpath.dirname(path), requester.binary.cpu):
                 return None
             real = self.tree.real(path)

@@ -2,19 +2,21 @@
 
 import posixpath
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from gpuvet.collect.files.binaries.data import BadBinary
 from gpuvet.collect.files.binaries.elf import NotAProgram
+from gpuvet.collect.files.environments import Interpreter, Owners, interpreter_at
 from gpuvet.collect.files.loader import Found, LoadedObject, Loader, link_to, shortfalls
 from gpuvet.collect.files.tree import within
 from gpuvet.model.facts import Candidate
 from gpuvet.model.needs import Link
-from gpuvet.model.programs import OFF_PATH, Binary, ElfFile, Kind, OwnLibcuda, Program
+from gpuvet.model.programs import OFF_PATH, Binary, Distribution, ElfFile, Kind, OwnLibcuda, Program
 from gpuvet.model.versions import newest_symbol_version
 from gpuvet.nvidia.libraries import LIBCUDA, LIBCUDA_LINK, from_driver
-from gpuvet.rules.program.roles import uses_cuda
+from gpuvet.nvidia.packages import supplier
+from gpuvet.rules.program.evidence import uses_cuda
 
 _COMPAT = f"/usr/local/cuda/compat/{LIBCUDA}"  # the one place where NVIDIA's runtime looks
 _MOST_STARTS = 64
@@ -27,28 +29,24 @@ class Scanner:
     kind: Kind
     loader: Loader
     top: str = "/"  # the input's place in the loader's tree
-    supplier: Callable[[str], str | None] = lambda _: None  # who supplies a library that is not found
+    package: Distribution | None = None  # if that is what the input is
+    _places: tuple[str, ...] = ()  # those that were searched
     _files: dict[str, Binary] = field(default_factory=dict)
     _by_name: dict[str, list[str]] = field(default_factory=dict)
     _unreadable: dict[str, str] = field(default_factory=dict)
     _not_followed: list[str] = field(default_factory=list)
 
     def of_file(self, binary: Binary) -> Program:
-        self._files[self.top] = binary
+        self._places, self._files[self.top] = (self.top,), binary
         return self._program([self.top])
 
-    def of_tree(self, entrypoints: Sequence[str] = ()) -> Program:
-        tree = self.loader.tree
-        for path, content in tree.walk(self.top):
-            if isinstance(content, Binary):
-                self._files[path] = content
-                for name in {posixpath.basename(path), content.soname or ""} - {""}:
-                    self._by_name.setdefault(name, []).append(path)
-            elif isinstance(content, BadBinary):
-                if not isinstance(content, NotAProgram):
-                    self._unreadable[path] = str(content)
-            elif _is_library(path) and not within(tree.real(path) or path, self.top):
-                self._not_followed.append(path)
+    def of_environment(self, python: Interpreter) -> Program:
+        self._search(python.places)
+        return self._program([], [python])
+
+    def of_tree(self, entrypoints: Sequence[str] = (), pythons: Sequence[str] = ()) -> Program:
+        """`entrypoints` go through no link. `pythons` are the interpreters among them, as they are named."""
+        self._search([self.top])
         if self.kind is Kind.FOLDER:
             folders = self._program_folders()
             starts = self._own_programs(folders)
@@ -56,12 +54,31 @@ class Scanner:
         else:
             starts = [path for path in entrypoints if path in self._files]
             unread = [path for path in entrypoints if path in self._unreadable]
-        return replace(self._program(starts), unread_starts=tuple(unread))
+        loader = self.loader
+        interpreters = [interpreter_at(path, loader.tree, loader.environ, loader.cwd) for path in pythons]
+        return replace(self._program(starts, interpreters), unread_starts=tuple(unread))
+
+    def _search(self, places: Sequence[str]) -> None:
+        tree = self.loader.tree
+        self._places = tuple(p for p in places if not any(within(p, other) for other in {*places} - {p}))
+        for path, content in (found for place in self._places for found in tree.walk(place)):
+            if isinstance(content, Binary):
+                self._files[path] = content
+                for name in {posixpath.basename(path), content.soname or ""} - {""}:
+                    self._by_name.setdefault(name, []).append(path)
+            elif isinstance(content, BadBinary):
+                if not isinstance(content, NotAProgram):
+                    self._unreadable[path] = str(content)
+            elif _is_library(path) and not self._searched(tree.real(path) or path):
+                self._not_followed.append(path)
+
+    def _searched(self, path: str) -> bool:
+        return any(within(path, place) for place in self._places)
 
     def _inside(self, found: Found) -> bool:
         """What a lone file finds through $ORIGIN is taken to be shipped with it."""
         beside = found.path.startswith(posixpath.dirname(self.top) + "/") and "PATH of " in found.through
-        return within(found.real, self.top) or (self.kind is Kind.FILE and beside)
+        return self._searched(found.real) or (self.kind is Kind.FILE and beside)
 
     def _program_folders(self) -> tuple[str, ...]:
         """Where an application keeps its executables. An environment's are tools that may never be used."""
@@ -79,23 +96,31 @@ class Scanner:
         cuda = [path for path, closure in closures.items() if any(uses_cuda(p.binary) for _, p in closure)]
         return programs if len(programs) == 1 else cuda
 
-    def _program(self, starts: Sequence[str]) -> Program:
+    def _program(self, starts: Sequence[str], pythons: Sequence[Interpreter] = ()) -> Program:
         closures = [
             self.loader.closure(LoadedObject(path, self._files[path]), self._inside) for path in starts
         ]
         started = {part.path for closure in closures for _, part in closure}
         broken = dict(self.loader.broken)  # only what stops a program that is started
+        parts = [self._part(path, binary) for path, binary in self._files.items() if path not in started]
         program = Program(
             self.name,
             self.kind,
-            base=self.top.rstrip("/") if self.kind is Kind.FOLDER else "",
+            base=self.top.rstrip("/") if self.kind in (Kind.FOLDER, Kind.ENVIRONMENT) else "",
             starts=tuple(tuple(part for _, part in closure) for closure in closures),
-            parts=tuple(self._part(path, b) for path, b in self._files.items() if path not in started),
+            parts=tuple(self._with_owners(parts, pythons)),
+            interpreters=tuple(python.name for python in pythons),
+            package=self.package,
+            suffixes=dict(self.loader.tree.suffixes),
             libcuda=tuple(self._libcudas([requester for closure in closures for requester, _ in closure])),
             unreadable=tuple((broken | self._unreadable).items()),
             not_followed=tuple(self._not_followed),
         )
         return self._with_libc(program) if program.self_contained else program
+
+    def _with_owners(self, parts: Sequence[ElfFile], pythons: Sequence[Interpreter]) -> Iterable[ElfFile]:
+        owner = Owners(self.loader.tree, self._places, pythons).of
+        return (replace(part, distribution=self.package or owner(part.path)) for part in parts)
 
     def _part(self, path: str, binary: Binary) -> ElfFile:
         """Whoever opens this file may have loaded any other of the input's first, as Python packages do."""
@@ -119,7 +144,9 @@ class Scanner:
         for path in self._by_name.get(posixpath.basename(name), ()):
             if self._files[path].cpu == cpu and "/stubs/" not in path:
                 return Link(name, path, OFF_PATH)
-        return Link(name, None, self.supplier(name))
+        requires = self.package.requires if self.package else ()
+        packaged = self.kind in (Kind.WHEEL, Kind.CONDA_PACKAGE)
+        return Link(name, None, supplier(name, requires) if packaged else None)
 
     def _default_requester(self) -> LoadedObject:
         """A file with no search path of its own."""
@@ -152,7 +179,7 @@ class Scanner:
             return None
         inside = self._inside(found)
         compat = any("compat" in posixpath.basename(posixpath.dirname(path)) for path in found[:2])
-        brought = inside and (self.kind is not Kind.FOLDER or "PATH of " in found.through)
+        brought = inside and (self.kind not in (Kind.FOLDER, Kind.ENVIRONMENT) or "PATH of " in found.through)
         if not (driver.stub or compat or brought):
             return None  # this system's driver
         file = Candidate(found.path, found.real, found.through, driver.version, driver.note)

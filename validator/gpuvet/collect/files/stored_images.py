@@ -13,8 +13,9 @@ from pathlib import Path
 from typing import IO, TypeVar, cast
 
 from gpuvet.collect.files.budget import Budget, UnreadableInput
+from gpuvet.collect.files.conda import INDEX, conda_package_in
 from gpuvet.collect.files.image import Config, Manifest, Opener, parse, program_in, read_image, read_layers
-from gpuvet.collect.files.layers import GZIP, ZSTD, apply_layer, decompressed, members
+from gpuvet.collect.files.layers import BZIP2, GZIP, ZSTD, apply_layer, decompressed, members
 from gpuvet.collect.files.tree import MOST_LINKS, DiskTree, Entry
 from gpuvet.collect.files.unpacked import MemoryTree, member_path
 from gpuvet.model.programs import Kind, Program
@@ -41,7 +42,7 @@ def read_stored(name: str, path: Path, tag: str | None, cpu: str | None, budget:
         return _read(name, _folder(path, budget), tag, cpu, budget)
     with ExitStack() as stack:
         file: IO[bytes] = stack.enter_context(path.open("rb"))
-        if file.read(4).startswith((GZIP, ZSTD)):  # an image's members are not read in their order
+        if file.read(4).startswith((GZIP, ZSTD, BZIP2)):  # an image's members are not read in their order
             file.seek(0)
             with decompressed(file, None, budget) as plain:
                 file = stack.enter_context(tempfile.TemporaryFile())
@@ -55,10 +56,12 @@ def read_stored(name: str, path: Path, tag: str | None, cpu: str | None, budget:
         file.seek(0)
         with decompressed(file, None, budget) as plain:
             apply_layer(tree, plain)
+        if tree.real(INDEX):
+            return conda_package_in(name, tree)
         if not (tree.glob("/etc/ld.so.*") or tree.glob("/lib/ld-*") or tree.glob("/lib64/ld-*")):
             raise UnreadableInput(
-                "it is a tar archive of neither an image nor a root filesystem, or is cut short. "
-                "If it holds a program, unpack it and inspect the folder"
+                "it is a tar archive of neither an image, a root filesystem nor a conda package, or is cut "
+                "short. If it holds a program, unpack it and inspect the folder"
             )
         return program_in(name, Kind.ROOT, tree, Config())
 

@@ -5,6 +5,7 @@ import os
 import posixpath
 import stat
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Iterator
 from enum import Enum, auto
 
@@ -12,7 +13,7 @@ from gpuvet.collect.files.binaries.data import BadBinary, Data
 from gpuvet.collect.files.binaries.elf import MAGIC
 from gpuvet.collect.files.binaries.reader import read_binary
 from gpuvet.collect.files.budget import Budget, FileData
-from gpuvet.model.programs import Binary
+from gpuvet.model.programs import FILE_KINDS, Binary
 
 MOST_LINKS, LONGEST_PATH = 40, 4096  # as in Linux
 LARGEST_SETTINGS = 8 << 20
@@ -50,6 +51,7 @@ class Tree(ABC):
 
     def __init__(self, budget: Budget) -> None:
         self.budget = budget
+        self.suffixes: Counter[str] = Counter()  # of the files that `walk` has passed
 
     @abstractmethod
     def entry(self, path: str) -> Entry | str | None:
@@ -103,6 +105,9 @@ class Tree(ABC):
 
     def walk(self, top: str) -> Iterator[tuple[str, Content | str]]:
         """Yield each ELF file, each folder that cannot be listed, and each link with its target."""
+        if self.entry(top) is Entry.FILE:
+            yield from self._file(top)
+            return
         folders = [top]
         while folders:
             folder = folders.pop()
@@ -117,10 +122,14 @@ class Tree(ABC):
                     folders.append(path)
                 elif isinstance(entry, str):
                     yield path, entry
-                elif entry is Entry.FILE and not name.endswith(NEVER_LOADED):
-                    content = self.content(path)
-                    if content is not None:
-                        yield path, content
+                elif entry is Entry.FILE:
+                    yield from self._file(path)
+
+    def _file(self, path: str) -> Iterator[tuple[str, Content]]:
+        suffix = path[path.rfind(".") :]
+        self.suffixes[suffix if suffix in FILE_KINDS else ""] += 1
+        if not path.endswith(NEVER_LOADED) and (content := self.content(path)) is not None:
+            yield path, content
 
 
 class DiskTree(Tree):

@@ -8,6 +8,7 @@ from typing import IO, Union
 from gpuvet.collect.files.binaries.data import BadBinary
 from gpuvet.collect.files.binaries.elf import MAGIC
 from gpuvet.collect.files.budget import LARGEST_PROGRAM, Budget, FileData, UnreadableInput
+from gpuvet.collect.files.metadata import abridged, is_metadata
 from gpuvet.collect.files.tree import (
     LARGEST_SETTINGS,
     LONGEST_PATH,
@@ -22,7 +23,7 @@ from gpuvet.model.programs import Binary
 LARGEST_SCRIPT = 64 << 10
 _IN_MEMORY, _CHUNK = 16 << 20, 1 << 20
 
-# A folder, a link's target, the bytes of a setting or a script, or what a file turned out to be.
+# A folder, a link's target, the bytes of a setting, a script or metadata, or what a file turned out to be.
 Folder = dict[str, "Node"]
 Node = Union[Folder, str, bytes, Content]  # noqa: UP007 (`|` does not take a forward reference)
 
@@ -74,11 +75,12 @@ class MemoryTree(Tree):
         settings = path.startswith("/etc/ld.so.") or (path.endswith(".conf") and "/ld.so.conf" in path)
         if settings:
             return b"".join(_chunks(file, min(size, LARGEST_SETTINGS)))
-        if path.endswith(NEVER_LOADED):
+        if is_metadata(path):
+            return abridged(path, b"".join(_chunks(file, min(size, LARGEST_SETTINGS))))
+        if path.endswith(NEVER_LOADED) and not path.endswith(".py"):
             return None
         if (start := file.read(len(MAGIC))) != MAGIC:
-            is_script = start.startswith(b"#!") or path.endswith(".sh")
-            return b"".join((start, *_chunks(file, size))) if is_script and size <= LARGEST_SCRIPT else None
+            return _script(path, size, start, file)
         if size > LARGEST_PROGRAM:
             return BadBinary(f"it is larger than {LARGEST_PROGRAM >> 30} GiB")
         self.budget.doing = path
@@ -107,6 +109,17 @@ class MemoryTree(Tree):
     def _bytes(self, path: str) -> bytes:
         node = self.node(path)
         return node if isinstance(node, bytes) else b""
+
+
+def _script(path: str, size: int, start: bytes, file: IO[bytes]) -> bytes | None:
+    """Return a shell script whole, and of any other script the line that names its interpreter."""
+    if not (start.startswith(b"#!") or path.endswith(".sh")):
+        return None
+    text = b"".join((start, *_chunks(file, LARGEST_SCRIPT)))
+    first = text[:LONGEST_PATH].partition(b"\n")[0] + b"\n"
+    if path.endswith(".py") or b"python" in first:
+        return first
+    return text if size <= LARGEST_SCRIPT else None
 
 
 def _entry(node: Node) -> Entry | str:

@@ -1,60 +1,25 @@
 """A wheel, as it would lie in site-packages beside its declared dependencies."""
 
-import email.parser
 import posixpath
 import re
 import zipfile
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 from typing import IO, cast
 
+from gpuvet.collect.files import metadata
 from gpuvet.collect.files.binaries.data import BadBinary
 from gpuvet.collect.files.budget import Budget, UnreadableInput
 from gpuvet.collect.files.loader import Loader
 from gpuvet.collect.files.scanner import Scanner
 from gpuvet.collect.files.unpacked import MemoryTree, Node, member_path
-from gpuvet.model.programs import Kind, Program
-from gpuvet.model.versions import order
-from gpuvet.nvidia.libraries import cuda_of, from_any_linux, from_toolkit, stem
+from gpuvet.model.programs import Distribution, Kind, Program
 
-_LARGEST_METADATA, _LARGEST_DIRECTORY = 1 << 20, 16 << 20
+_LARGEST_DIRECTORY = 16 << 20
 # zipfile says that a member is corrupt, encrypted or oddly packed in all these ways.
 _CORRUPT = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError, UnicodeError)
-# The libraries of packages that are not named after them.
-_SUPPLIES = {
-    "torch": r"torch\w*|c10\w*|caffe2\w*|shm|gomp",
-    "tensorflow": r"tensorflow\w*",
-    "pyarrow": r"arrow\w*|parquet",
-    "cudaruntime": "cudart",
-    "nvtx": "nvToolsExt|nvtx3interop",
-    "cublas": "nvblas",
-    "tensorrt": r"nvinfer\w*|nvonnxparser",
-}
-
-
-def supplier(library: str, dependencies: Sequence[str]) -> str | None:
-    """Name the dependency that brings a library. Only names are compared: nothing is downloaded."""
-    if from_any_linux(library):
-        return "any manylinux system"
-    short = stem(library)
-    for dependency in dependencies:
-        name, _, extras = dependency.lower().rstrip("]").partition("[")
-        words = [w for w in re.split("[-_.]", name) if not re.fullmatch(r"nvidia|libs?|cu(da)?\d+x?", w)]
-        built_for = re.search(r"[-_]cu(\d\d)$", name)
-        if built_for and int(built_for[1]) < order(cuda_of(library) or "0")[0]:
-            continue
-        own = "".join(words)
-        names = {own.removeprefix("lib"), own.removeprefix("cuda")}
-        if own == "cudatoolkit":
-            names = {extra.strip() for extra in extras.split(",")}
-        brings_cuda = own == "torch" or (own == "cudatoolkit" and "all" in names)
-        named = any(len(n) > 2 and re.sub("[-_]", "", short.lower()).startswith(n) for n in names)
-        listed = any(re.fullmatch(_SUPPLIES[n], short) for n in {own, *names} if n in _SUPPLIES)
-        if named or listed or (brings_cuda and from_toolkit(library)):
-            return f"its dependency {dependency}"
-    return None
 
 
 class _DirectoryLimiter:
@@ -69,27 +34,34 @@ class _DirectoryLimiter:
         return self._read(size)
 
 
-def read_wheel(name: str, budget: Budget) -> Program:
-    tree = MemoryTree(budget)
+@contextmanager
+def opened_zip(name: str, budget: Budget) -> Iterator[zipfile.ZipFile]:
     try:
         with open(name, "rb") as file, zipfile.ZipFile(cast(IO[bytes], _DirectoryLimiter(file))) as archive:  # noqa: PTH123
-            members = [member for member in archive.infolist() if member.filename[-1:] not in "/"]
             # zipfile gives no more of a member than its stated size, so a bomb shows before it is opened.
-            budget.unpack(packed=file.seek(0, 2), unpacked=sum(member.file_size for member in members))
-            dependencies = _dependencies(archive, members)
-            for member in members:
-                budget.file()
-                _add(tree, archive, member)
+            budget.unpack(packed=file.seek(0, 2), unpacked=sum(each.file_size for each in archive.infolist()))
+            yield archive
     except (*_CORRUPT, ValueError, OverflowError) as error:
         raise UnreadableInput(f"it is cut short or corrupt as a zip archive: {error}") from None
-    scanner = Scanner(
-        name, Kind.WHEEL, Loader(tree, {}, "/"), supplier=partial(supplier, dependencies=dependencies)
-    )
-    program = scanner.of_tree()
+
+
+def read_wheel(name: str, archive: zipfile.ZipFile, budget: Budget) -> Program:
+    tree = MemoryTree(budget)
+    for member in archive.infolist():
+        if member.filename[-1:] not in "/":
+            budget.file()
+            _add(tree, archive, member)
+    folder = next(iter(tree.glob("/*.dist-info")), None)
+    package = metadata.of_wheel(folder[1:], tree.settings(f"{folder}/METADATA")) if folder else None
+    return package_in(name, Kind.WHEEL, tree, package)
+
+
+def package_in(name: str, kind: Kind, tree: MemoryTree, package: Distribution | None) -> Program:
+    program = Scanner(name, kind, Loader(tree, {}, "/"), package=package).of_tree()
     return replace(program, unreadable=(*program.unreadable, *tree.refused.items()))
 
 
-def _open(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> IO[bytes]:
+def open_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> IO[bytes]:
     if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
         raise zipfile.BadZipFile("it is not stored or deflated")  # zipfile puts no bound on the other methods
     return archive.open(member)
@@ -102,23 +74,9 @@ def _add(tree: MemoryTree, archive: zipfile.ZipFile, member: zipfile.ZipInfo) ->
         return
     node: Node
     try:
-        with _open(archive, member) as file:
+        with open_member(archive, member) as file:
             node = tree.read_member(path, member.file_size, file)
     except _CORRUPT as error:
         node = BadBinary(f"it cannot be unpacked: {error}")
-    if node is not None:
-        folder, name = posixpath.split(path)
-        tree.put(tree.make_folder(folder), name, node)
-
-
-def _dependencies(archive: zipfile.ZipFile, members: Sequence[zipfile.ZipInfo]) -> list[str]:
-    """Return those that are always installed with it, with their extras: not those of its own extras."""
-    found = next((m for m in members if re.fullmatch(r"[^/]+\.dist-info/METADATA", m.filename)), None)
-    if found is None:
-        return []
-    with _open(archive, found) as file:
-        metadata = email.parser.HeaderParser().parsestr(file.read(_LARGEST_METADATA).decode(errors="replace"))
-    lines = (
-        line for line in metadata.get_all("Requires-Dist", [])[:1000] if not re.search(r"extra\s*==", line)
-    )
-    return [named[0] for line in lines if (named := re.match(r"[\w.-]+(?:\[[\w\s,.-]*\])?", line))]
+    folder, name = posixpath.split(path)
+    tree.put(tree.make_folder(folder), name, node)

@@ -52,6 +52,19 @@ def kernel_problems(name: str, part: ElfFile, cards: Sequence[Card], driver: Dri
             yield _problem(name, groups, lacking, card, driver)
 
 
+def ptx_doubt(name: str, part: ElfFile, cards: Sequence[Card], driver: Driver) -> Problem | None:
+    """Where a GPU has only PTX to run, it has to be known that the driver compiles it."""
+    for arch in {arch_of(card) for card in cards} or {None} if driver.version or driver.cuda else ():
+        for codes in (usable(group, arch, driver) for group in part.binary.kernels):
+            if codes and all(code.ptx and driver.compiles(code.ptx) is None for code in codes):
+                text = (
+                    f"{name} needs PTX {codes[0].ptx}. Both that and {driver} are newer than gpuvet's tables."
+                )
+                step = "Upgrade gpuvet, or try it on such a machine with `gpuvet run`."
+                return Problem(Reason.NOTHING_TO_JUDGE, text, name, fatal=False, step=step)
+    return None
+
+
 def _problem(
     name: str, groups: Sequence[Kernels], lacking: Sequence[Kernels], card: Card, driver: Driver
 ) -> Problem:

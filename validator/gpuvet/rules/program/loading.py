@@ -13,6 +13,7 @@ from gpuvet.rules.problem import Problem
 _TOOLCHAIN = ("GLIBC_", "GLIBCXX_", "CXXABI_", "GCC_")
 _NOT_FOUND = {
     Kind.WHEEL: "neither the wheel nor its declared dependencies supply",
+    Kind.CONDA_PACKAGE: "neither the package nor its declared dependencies supply",
     Kind.IMAGE: "the image's loader does not find",
     Kind.ROOT: "the loader of this root filesystem does not find",
 }
@@ -53,7 +54,7 @@ def version_problems(name: str, part: ElfFile, program: Program, machine: Machin
             wanted = f"glibc {glibc} or newer" if glibc else f"a {library} with {worst.version}"
             yield Problem(Reason.GLIBC_TOO_OLD, text, name, machine=wanted, evidence=evidence)
     need = needed_version("GLIBC", part)
-    looked_up = program.self_contained or (here and program.kind is not Kind.WHEEL)
+    looked_up = program.self_contained or (here and not program.is_package)
     if part.inside and not looked_up and need and machine.glibc and order(need) > order(machine.glibc):
         yield Problem(
             Reason.GLIBC_TOO_OLD,
@@ -71,7 +72,7 @@ def library_problems(name: str, part: ElfFile, program: Program, machine: Machin
     # Any machine of the right kind has its own loader and libc, even where this one has none for that CPU.
     whole = program.self_contained or here
     missing = [m for m in part.missing if whole or not from_any_linux(m)]
-    certain = program.self_contained or not (machine.origin is Origin.REPORT or program.kind is Kind.WHEEL)
+    certain = program.self_contained or not (machine.origin is Origin.REPORT or program.is_package)
     if missing:
         where = _NOT_FOUND.get(program.kind, "the loader does not find on this system")
         text = f"{name} needs {some(missing, 8)}, which {where}."

@@ -4,16 +4,17 @@ from collections.abc import Iterator, Sequence
 
 from gpuvet.model.machine import Machine, Origin
 from gpuvet.model.needs import FileNeeds, Needs
-from gpuvet.model.programs import ElfFile, Kind
+from gpuvet.model.programs import ElfFile
 from gpuvet.model.text import plain, some
 from gpuvet.model.versions import newest, order
 from gpuvet.nvidia.libraries import from_driver
 from gpuvet.nvidia.releases import branch_for_ptx, lowest_driver
 from gpuvet.rules.cards import arch_of
 from gpuvet.rules.cuda import Driver
+from gpuvet.rules.program.evidence import is_cudart, is_nvidias, uses_cuda
 from gpuvet.rules.program.kernels import targets
 from gpuvet.rules.program.loading import needed_version
-from gpuvet.rules.program.roles import FileRoles, is_cudart, is_nvidias, runtime_of, uses_cuda
+from gpuvet.rules.program.roles import FileRoles, is_framework
 
 _MOST_FILES, _MOST_LINKS = 40, 100
 
@@ -24,11 +25,10 @@ def needs_of(roles: FileRoles, unknown: Sequence[str]) -> Needs:
     everything = {p.path: p for p in (*inside, *program.parts)}.values()
     users = {part.path: part for part in (*deciding, *roles.others) if uses_cuda(part.binary)}
     decides = {part.path for part in deciding}
-    started = [part for closure in program.starts for part in closure]
-    chosen = [*started, *_least_demanding(roles.alternatives)]
+    chosen = [*roles.started, *(p for each in roles.components for p in _least_demanding(each.files, roles))]
     # NVIDIA's libraries are often built with a later minor version than the program itself.
     own = [p for p in chosen if not is_nvidias(p) or is_cudart(p.binary)]
-    runtime, highest = (newest(r[0] for p in parts if (r := runtime_of(p.binary))) for parts in (own, chosen))
+    runtime, highest = (newest(_cuda(part, roles) for part in parts) for parts in (own, chosen))
     runtime = runtime if order(runtime)[:1] == order(highest)[:1] else highest
     links = {link.name: link for closure in program.starts for part in closure for link in part.links}
     return Needs(
@@ -42,19 +42,33 @@ def needs_of(roles: FileRoles, unknown: Sequence[str]) -> Needs:
         glibc=newest(needed_version("GLIBC", part) for part in inside),
         libstdcxx=newest(needed_version("GLIBCXX", part) for part in inside),
         own_glibc=program.own_glibc,
-        files=tuple(
-            _file(roles.name_of(p), p, p.path in decides) for p in list(users.values())[:_MOST_FILES]
-        ),
+        files=tuple(_file(p, roles, p.path in decides) for p in list(users.values())[:_MOST_FILES]),
         libraries=tuple(links.values())[:_MOST_LINKS],
         opens=tuple(sorted({name for part in deciding for name in part.binary.opens if part.path in users})),
         require=tuple(plain(f"{name}={value}", 4000) for name, value in program.require.items())[:16],
+        rests_on=_rests_on(roles),
         unknown=tuple(map(plain, unknown)),
     )
 
 
-def _least_demanding(alternatives: Sequence[ElfFile]) -> Sequence[ElfFile]:
+def _cuda(part: ElfFile, roles: FileRoles) -> str | None:
+    return next((each.versions[0] for each in roles.evidence(part)), None)
+
+
+def _rests_on(roles: FileRoles) -> str | None:
+    program = roles.program
+    starts = [roles.name_of(closure[0]) for closure in program.starts if any(map(roles.can_judge, closure))]
+    judged = [each for each in roles.components if any(map(roles.can_judge, each.files))]
+    found = (str(each.distribution or roles.name_of(each.files[0])) for each in judged)
+    if not (names := list(dict.fromkeys((*starts, *found)))):
+        return None
+    why = f" It is not known what is run: {program.unknown_command}." if program.unknown_command else ""
+    return plain(f"The CUDA code of {some(names, 8)}.{why}")
+
+
+def _least_demanding(alternatives: Sequence[ElfFile], roles: FileRoles) -> Sequence[ElfFile]:
     """Of builds for several versions of CUDA, the oldest sets the lowest driver."""
-    majors = {part.path: order(need[0])[0] for part in alternatives if (need := runtime_of(part.binary))}
+    majors = {part.path: order(cuda)[0] for part in alternatives if (cuda := _cuda(part, roles))}
     oldest = min(majors.values(), default=0)
     return [part for part in alternatives if majors.get(part.path, oldest) == oldest]
 
@@ -67,15 +81,15 @@ def _driver_for_ptx(parts: Sequence[ElfFile]) -> str | None:
     return str(number) if number else None
 
 
-def _file(name: str, part: ElfFile, decides: bool) -> FileNeeds:
+def _file(part: ElfFile, roles: FileRoles, decides: bool) -> FileNeeds:
     groups = part.binary.kernels
     codes = {code for group in groups for code in group.codes}
-    runtime, how = runtime_of(part.binary) or (None, None)
     return FileNeeds(
-        path=name,
+        path=roles.name_of(part),
         decides=decides,
-        cuda_runtime=runtime,
-        runtime_from=how,
+        distribution=part.distribution.name if part.distribution else None,
+        cuda_runtime=_cuda(part, roles),
+        runtime_from=next((each.how for each in roles.evidence(part)), None),
         containers=sum(group.count for group in groups if not group.as_text),
         text_modules=sum(group.count for group in groups if group.as_text),
         cubins=targets(code for code in codes if not code.ptx)[:64],
@@ -90,28 +104,25 @@ def unknowns(roles: FileRoles, machine: Machine, driver: Driver) -> Iterator[str
     if program.not_followed:
         yield f"Links that lead out of the input were not followed: {some(program.not_followed, 3)}."
     opens = {name for part in users for name in part.binary.opens if not from_driver(name)}
-    if opens or roles.framework:
+    if opens or any(is_framework(part.path) for part in users):
         hints = f", such as {some(sorted(opens))}" if opens else ""
         yield f"Whether libraries that are opened by name at run time are there{hints}."
-    if not users and program.kind is not Kind.FILE:
-        yield "Whether it uses a GPU at all: no file in it uses CUDA."
+    judged = {each.distribution for each in roles.components}
+    callers = (
+        part.distribution for part in roles.others if uses_cuda(part.binary) and not roles.can_judge(part)
+    )
+    if users and (names := sorted({each.name for each in callers if each and each not in judged})):
+        yield f"Which CUDA is used by {some(names)}, which can call it but names no version."
     if machine.origin is Origin.NOWHERE:
         return
     codes = {code for part in users for group in part.binary.kernels for code in group.codes}
-    runtimes = {runtime[0] for part in users if (runtime := runtime_of(part.binary))}
     if users and not (driver.version or driver.cuda):
         yield "The driver's version, so neither the CUDA runtime nor PTX was judged."
-    elif any(driver.support(r) is None for r in runtimes) or any(
-        c.ptx and driver.compiles(c.ptx) is None for c in codes
-    ):
-        yield f"Whether {driver} supports this CUDA or PTX version: both are newer than gpuvet's tables."
     if codes and not any(map(arch_of, machine.cards)):
         yield "The GPU, so it was not checked that there is code for it."
-    if roles.framework and not runtimes:
-        yield "The CUDA runtime that it opens at run time, which is not in the input."
     if users and not codes:
         yield "Which GPUs it supports: it holds no kernels, so it compiles or loads them at run time."
     if machine.cpu is None and roles.deciding:
         yield "The target's CPU architecture."
-    if not program.self_contained and (machine.origin is not Origin.HERE or program.kind is Kind.WHEEL):
+    if not program.self_contained and (machine.origin is not Origin.HERE or program.is_package):
         yield f"The target's {'' if machine.glibc else 'glibc, '}libstdc++ and other installed libraries."

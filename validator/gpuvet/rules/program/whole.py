@@ -1,6 +1,7 @@
 """Rules for an input as a whole, rather than for any one of its files."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from gpuvet.model.machine import Machine, Origin
 from gpuvet.model.programs import Kind, Program
@@ -15,7 +16,7 @@ from gpuvet.rules.cards import describe
 from gpuvet.rules.cuda import Driver
 from gpuvet.rules.problem import Problem
 from gpuvet.rules.program.require import holds, required_cuda
-from gpuvet.rules.program.roles import FileRoles, is_framework, runtime_of
+from gpuvet.rules.program.roles import FileRoles, is_framework
 
 _MOST_UNREADABLE = 10
 
@@ -59,14 +60,17 @@ def doubts(roles: FileRoles, machine: Machine, *, cuda: bool) -> Iterator[Findin
     program, judged = roles.program, machine.origin is not Origin.NOWHERE
     if program.musl:
         text = f"{program.name} has musl and no glibc, so the driver's libraries cannot load in it."
-        yield finding(
-            Check.PROGRAM, Reason.UNSUPPORTED_IMAGE, text, severity=None if judged else Severity.INFO
-        )
+        severity = None if judged else Severity.INFO
+        yield finding(Check.PROGRAM, Reason.UNSUPPORTED_IMAGE, text, severity=severity, input=program.name)
 
     def matters(path: str) -> bool:
         place = path.removeprefix(program.base)
         needed = (
             path in program.unread_starts or is_framework(place) or from_toolkit(place.rpartition("/")[2])
+        )
+        # Any package's library may be the one with its GPU code.
+        needed = needed or (
+            ".so" in place and (program.is_package or "-packages/" in place) and not program.starts
         )
         return judged and (needed or not cuda)
 
@@ -82,7 +86,7 @@ def doubts(roles: FileRoles, machine: Machine, *, cuda: bool) -> Iterator[Findin
 
 
 def how_it_runs(roles: FileRoles, driver: Driver) -> Iterator[Finding]:
-    runtimes = (need[0] for part in roles.deciding if (need := runtime_of(part.binary)))
+    runtimes = (each.versions[0] for part in roles.deciding for each in roles.evidence(part)[:1])
     runtime = newest(r for r in runtimes if driver.support(r) is not CudaSupport.NONE)
     if driver.compat:
         support, how = CudaSupport.FORWARD, f"runs through forward compatibility, on {driver}"
@@ -93,6 +97,5 @@ def how_it_runs(roles: FileRoles, driver: Driver) -> Iterator[Finding]:
         return
     fix = "Nothing to fix, unless it calls a feature of a newer driver, or compiles PTX at run time."
     text = f"{roles.program.name} {how}."
-    yield finding(
-        Check.PROGRAM, Reason.REQUIREMENT_MET, text, fix=fix, severity=Severity.INFO, support=support
-    )
+    evidence: dict[str, Any] = {"support": support, "input": roles.program.name}
+    yield finding(Check.PROGRAM, Reason.REQUIREMENT_MET, text, fix=fix, severity=Severity.INFO, **evidence)

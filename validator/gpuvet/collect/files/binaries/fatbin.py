@@ -1,11 +1,15 @@
-"""Fatbin containers: which cubins and PTX each holds. Nothing is decompressed."""
+"""Fatbin containers: which cubins and PTX each holds, and what built them. Nothing is decompressed."""
 
+import functools
+import re
 import struct
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from gpuvet.collect.files.binaries.data import BadBinary, Data, Span, literal, search, unpack
 from gpuvet.model.programs import Code
+from gpuvet.model.versions import order
+from gpuvet.nvidia.releases import cuda_for_ptx
 
 MOST_ENTRIES = 1024  # in one container
 _MOST_MISSES = 100
@@ -13,17 +17,25 @@ _START = struct.pack("<IHH", 0xBA55ED50, 1, 16)  # the magic, the version and th
 _HEADER = struct.Struct("<8sQ")
 _ENTRY = struct.Struct("<H2xIQ8xHHI8xQ8xQ")
 _PTX, _CUBIN = 1, 2
-_COMPRESSED, _SUFFIX_A, _SUFFIX_F = 0x2000 | 0x8000, 0x100000, 0x200000
+_LZ4, _ZSTD = 0x2000, 0x8000
+_COMPRESSED, _SUFFIX_A, _SUFFIX_F = _LZ4 | _ZSTD, 0x100000, 0x200000
 # A file with no kernel still gets a container, as does nvcc's link step. Such code is this small at most.
 _EMPTY_CUBIN, _EMPTY_PTX = 8192, 80
 # A cubin with one empty kernel is larger than this: 1,864 bytes for sm_50, and from 2,856 for sm_75 on.
 _BELOW_ANY_KERNEL, _BELOW_ANY_KERNEL_FROM_TURING = 1800, 2600
+# The version of a cubin's format, which its entry repeats. CUDA 12.8 began the newer one with Blackwell, and
+# CUDA 13 uses it for every GPU.
+_OLD_FORMAT, _NEW_FORMAT, _BLACKWELL = (1, 7), (1, 8), 100
+# In the older format, e_version is the toolkit's: 129 for 12.9. It follows e_machine, and LZ4 leaves both as
+# they are, since neither repeats an earlier byte.
+_TOOLKIT = re.compile(rb"\xbe\0([\x46-\x81])")
 
 
 class Container(NamedTuple):
     where: Span
     codes: tuple[Code, ...]
     has_kernels: bool
+    built_with: tuple[str, ...]  # the toolkit, or each that it could be
 
 
 def in_section(data: Data, section: Span) -> Iterator[Container]:
@@ -64,9 +76,11 @@ def _container(data: Data, start: int, limit: int) -> Container:
         raise BadBinary(f"it is corrupt: the fatbin at byte {start} has a bad header")
     codes: list[Code] = []
     hollow: list[bool] = []
+    toolkits: dict[tuple[int, int, int, bool], tuple[str, ...]] = {}
     for _ in range(MOST_ENTRIES + 1):
         if at == end:
-            return Container(Span(start, end), tuple(codes), bool(codes) and not (hollow and all(hollow)))
+            has_kernels = bool(codes) and not (hollow and all(hollow))
+            return Container(Span(start, end), tuple(codes), has_kernels, _newest(*toolkits.values()))
         kind, header, payload, minor, major, arch, flags, plain = unpack(_ENTRY, data, at, "a fatbin entry")
         body = Span(at + header, at + header + payload)
         if header < _ENTRY.size or body.end > end:
@@ -74,10 +88,31 @@ def _container(data: Data, start: int, limit: int) -> Container:
         if kind in (_PTX, _CUBIN):
             suffix = "a" if flags & _SUFFIX_A else "f" if flags & _SUFFIX_F else ""
             codes.append(Code(arch, suffix, f"{major}.{minor}" if kind == _PTX else ""))
+            if (alike := (kind, major, minor, arch >= _BLACKWELL)) not in toolkits:
+                toolkits[alike] = _built_with(data, body, codes[-1], (major, minor), flags)
             if all(hollow) and (empty := _is_empty(data, body, codes[-1], flags, plain)) is not None:
                 hollow.append(empty)
         at = body.end
     raise BadBinary(f"the fatbin at byte {start} has more than {MOST_ENTRIES} entries")
+
+
+def _built_with(data: Data, body: Span, code: Code, version: tuple[int, int], flags: int) -> tuple[str, ...]:
+    if code.ptx:
+        return tuple(filter(None, [cuda_for_ptx(code.ptx)]))
+    if version == _NEW_FORMAT:
+        return ("12.8", "13") if code.arch >= _BLACKWELL else ("13",)
+    if version != _OLD_FORMAT:
+        return ()
+    if flags & _ZSTD:  # which came with CUDA 12
+        return ("12",)
+    found = _TOOLKIT.search(data[body.start : min(body.start + 32, body.end)])
+    return (f"{found[1][0] // 10}.{found[1][0] % 10}",) if found else ()
+
+
+@functools.lru_cache(64)
+def _newest(*toolkits: tuple[str, ...]) -> tuple[str, ...]:
+    """PTX may be older than the toolkit that packed it. PTX of 12.8 or later settles a Blackwell cubin's."""
+    return max(filter(None, toolkits), key=lambda each: (order(each[0]), -len(each)), default=())
 
 
 def _is_empty(data: Data, body: Span, code: Code, flags: int, plain_size: int) -> bool | None:

@@ -11,10 +11,11 @@ from gpuvet.collect.files.binaries.data import BadBinary, Data, Span, search
 from gpuvet.collect.files.binaries.elf import Elf
 from gpuvet.collect.files.binaries.libcuda import driver_file
 from gpuvet.model.programs import Binary, Code, Kernels
+from gpuvet.model.versions import order
 from gpuvet.nvidia.libraries import LIBCUDA, OPENED_AT_RUN_TIME, cuda_of, from_toolkit, stem
 
 MOST_MODULES = 200_000  # fatbin containers, or PTX texts, in one file
-_MOST_CODES, _MOST_NAMES, _MOST_SIGNATURES = 20_000, 64, 16
+_MOST_CODES, _MOST_NAMES = 20_000, 64
 _CONSTANTS = (".rodata", ".lrodata", ".data")
 _NAME = re.compile(OPENED_AT_RUN_TIME.encode())
 
@@ -34,13 +35,14 @@ def read_binary(data: Data, *, as_dependency: bool = False) -> Binary:
         section = None if as_dependency else section
         # NVIDIA's libraries are most of an environment's bytes, and only their major version is judged.
         patterns, code = () if cuda_of(soname) else (cudart.SIGNATURE,), []
-    signatures, texts, names = _scan(data, constants if patterns else (), patterns)
-    static = cudart.static_version(data, signatures, code, elf.cpu)
-    calls_driver = static or any(stem(name) == "cuda" for name in (*needed, *names))
+    has_runtime, texts, names = _scan(data, constants if patterns else (), patterns)
+    static = cudart.static_version(data, constants, code, elf.cpu) if has_runtime else None
+    calls_driver = any(stem(name) in ("cuda", "cudart") for name in (*needed, *names))
     loose = constants if texts or (code and calls_driver and not section) else ()
     containers = itertools.chain(
         fatbin.in_section(data, section) if section else (), fatbin.among(data, loose)
     )
+    kernels, built_with = _kernels(containers, texts)
     return Binary(
         cpu=elf.cpu,
         executable=elf.executable(),
@@ -51,7 +53,8 @@ def read_binary(data: Data, *, as_dependency: bool = False) -> Binary:
         runpath=runpath,
         needs_versions=elf.needs_versions(),
         defines_versions=elf.defines_versions(),
-        kernels=_kernels(containers, texts),
+        kernels=kernels,
+        built_with=built_with,
         static_cudart=static,
         opens=tuple(sorted(names - {soname, *needed})),
     )
@@ -63,9 +66,9 @@ def _sections(elf: Elf, names: Iterable[str]) -> list[Span]:
 
 def _scan(
     data: Data, constants: Iterable[Span], patterns: Iterable[re.Pattern[bytes]]
-) -> tuple[list[int], dict[int, Code], set[str]]:
+) -> tuple[bool, dict[int, Code], set[str]]:
     """One pass over the constants, for the runtime's signature, PTX texts and the names of libraries."""
-    signatures: list[int] = []
+    has_runtime = False
     texts: dict[int, Code] = {}
     names: set[str] = set()
     headers = 0
@@ -79,16 +82,22 @@ def _scan(
             elif found.re is _NAME:
                 if len(names) < _MOST_NAMES:
                     names.add(found[0].decode())
-            elif len(signatures) < _MOST_SIGNATURES:
-                signatures.append(at)
-    return signatures, texts, names
+            else:
+                has_runtime = True
+    return has_runtime, texts, names
 
 
-def _kernels(containers: Iterable[fatbin.Container], texts: dict[int, Code]) -> tuple[Kernels, ...]:
+def _kernels(
+    containers: Iterable[fatbin.Container], texts: dict[int, Code]
+) -> tuple[tuple[Kernels, ...], tuple[str, ...]]:
+    """Return the kernels, and the toolkit that built most of them. A few may be a third party's."""
+    toolkits: Counter[tuple[str, ...]] = Counter()
     groups: Counter[tuple[tuple[Code, ...], bool]] = Counter()
     offsets = sorted(texts)
     codes = 0
     for number, container in enumerate(containers):
+        if container.built_with:
+            toolkits[container.built_with] += container.has_kernels
         if container.has_kernels:
             kind = tuple(sorted(set(container.codes))), False
             codes += 0 if kind in groups else len(kind[0])
@@ -98,4 +107,5 @@ def _kernels(containers: Iterable[fatbin.Container], texts: dict[int, Code]) -> 
         # PTX that a fatbin holds uncompressed is no module of its own.
         del offsets[slice(*(bisect.bisect(offsets, edge) for edge in container.where))]
     groups.update(((texts[at],), True) for at in offsets)
-    return tuple(Kernels(codes, count, as_text) for (codes, as_text), count in groups.most_common())
+    kernels = tuple(Kernels(codes, count, as_text) for (codes, as_text), count in groups.most_common())
+    return kernels, max(toolkits, key=lambda each: (toolkits[each], order(each[0])), default=())
