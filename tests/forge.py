@@ -19,14 +19,19 @@ CPUS = {"x86_64": 62, "aarch64": 183}
 LOADER = "/lib64/ld-linux-x86-64.so.2"
 
 
-def fatbin(*targets, isa="8.4", kernels=True):
-    """One container, with an entry for each of `targets`, such as sm_90a or compute_80."""
+def fatbin(*targets, isa="8.4", kernels=True, toolkit="11.0"):
+    """One container, with an entry for each of `targets`, such as sm_90a or compute_80.
+
+    `toolkit` built its cubins, and None is a format that gpuvet does not know.
+    """
     body = b""
     for target in targets:
         kind, arch, suffix = re.fullmatch(r"(sm|compute)_(\d+)([af]?)", target).groups()
         major, minor = map(int, isa.split("."))
         if kind == "sm":
-            payload = b".shstrtab\0" + (b".text.add" if kernels else b"")
+            level = int((toolkit or "0").replace(".", ""))
+            major, minor = 1, 99 if toolkit is None else 8 if level >= 130 else 7
+            payload = struct.pack("<18xHI", 190, level) + b".shstrtab\0" + (b".text.add" if kernels else b"")
         else:
             payload = ptx_text(isa, arch + suffix, kernels)
         flags = {"": 0, "a": 0x100000, "f": 0x200000}[suffix]

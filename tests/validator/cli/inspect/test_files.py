@@ -12,6 +12,7 @@ from gpuvet.model.machine import Machine, Origin
 from gpuvet.rules.program import judge
 
 HERE = platform.machine()
+KERNEL = fatbin("sm_80")
 
 
 @pytest.mark.parametrize(
@@ -70,8 +71,10 @@ def test_which_drivers_run_a_runtime(app, tmp_path, library, driver, runs):
 
 def test_what_is_newer_than_the_tables_is_unknown_and_no_failure(app):
     report = inspect(app(fatbin("compute_80", isa="9.9")), "--driver", "700", "--gpu", "9.0")
-    assert outcome(report) == ""
-    assert "newer than gpuvet's tables" in " ".join(needs(report)["unknown"])
+    assert (report["verdict"], report["reason"]) == ("Unknown", "NothingToJudge")
+    assert "newer than gpuvet's tables" in report["findings"][0]["message"]
+    program = app(fatbin("sm_90", "compute_80", isa="9.9"))
+    assert outcome(inspect(program, "--driver", "700", "--gpu", "9.0")) == ""
 
 
 @pytest.mark.parametrize(
@@ -129,7 +132,8 @@ def test_ptx_as_text_with_names_as_hints(app):
 
 
 def test_a_compilers_template_is_not_ptx(app):
-    assert outcome(inspect(app(rodata=ptx_text("9.0", 90, False) + b"\0.entry x"), "--driver", "550")) == ""
+    program = app(rodata=ptx_text("9.0", 90, False) + b"\0.entry x")
+    assert outcome(inspect(program, "--driver", "550")) == "(NothingToJudge)"
 
 
 def test_ptx_in_a_fatbin_among_the_constants_is_not_text(app):
@@ -188,7 +192,7 @@ def test_libraries_resolve_as_the_real_loader_resolves_them(tmp_path, tag, libra
     report = inspect(program, "--driver", "550", env=env)
     assert real.keys() == {"libnear.so", "libdeep.so", "libc.so.6"}
     assert real.items() <= resolved(report).items()
-    assert outcome(report) == ("MissingLibrary" if None in real.values() else "")
+    assert outcome(report) == ("MissingLibrary" if None in real.values() else "(NothingToJudge)")
 
 
 def test_the_loader_passes_over_another_cpus_library(app, tmp_path):
@@ -199,13 +203,13 @@ def test_the_loader_passes_over_another_cpus_library(app, tmp_path):
 
 def test_a_preloaded_library_and_musls_libc_are_not_missing(app, tmp_path):
     write(tmp_path, {"libx.so.1.2": elf(soname="libx.so.1"), "ld-musl-x86_64.so.1": elf()})
-    program = app(needed=["libx.so.1", "libc.so"], interpreter=f"{tmp_path}/ld-musl-x86_64.so.1")
+    program = app(KERNEL, needed=["libx.so.1", "libc.so"], interpreter=f"{tmp_path}/ld-musl-x86_64.so.1")
     reading = read_inputs([str(program)], {"LD_PRELOAD": f"{tmp_path}/libx.so.1.2"})
     assert judge(reading, Machine(Origin.TYPED, "550")).findings == ()
 
 
 def test_the_drivers_libraries_are_not_missing(app):
-    program = app(needed=["libcuda.so.1", "libnvidia-ml.so.1", "libnvcuvid.so.1"])
+    program = app(KERNEL, needed=["libcuda.so.1", "libnvidia-ml.so.1", "libnvcuvid.so.1"])
     assert outcome(inspect(program, "--driver", "550")) == ""
 
 
@@ -214,7 +218,7 @@ def test_the_drivers_libraries_are_not_missing(app):
 )
 def test_a_stub_on_the_search_path(app, tmp_path, name, expected):
     write(tmp_path, {f"stubs/{name}": stub_libcuda()})
-    report = inspect(app(needed=["libcuda.so.1"], runpath="$ORIGIN/stubs"), "--driver", "550")
+    report = inspect(app(KERNEL, needed=["libcuda.so.1"], runpath="$ORIGIN/stubs"), "--driver", "550")
     assert outcome(report) == expected
     assert "out of the RUNPATH of app" in report["findings"][0]["fix"]
 
@@ -228,7 +232,7 @@ def test_a_stub_on_the_search_path(app, tmp_path, name, expected):
     ],
 )
 def test_symbol_versions_of_bundled_libraries(tmp_path, library, version, expected):
-    program = elf(exe=True, needed=[library], needs=[(library, version)], runpath="$ORIGIN")
+    program = elf(KERNEL, exe=True, needed=[library], needs=[(library, version)], runpath="$ORIGIN")
     write(tmp_path, {"app": program, library: elf(defines=["GLIBCXX_3.4.29"])})
     assert outcome(inspect(tmp_path, "--driver", "550")) == expected
 
@@ -240,7 +244,7 @@ def test_a_library_found_through_origin_is_shipped_with_the_program(app, tmp_pat
 
 def test_this_systems_glibc_and_cpu_do_not_speak_for_a_typed_target(app):
     other = "aarch64" if HERE == "x86_64" else "x86_64"
-    program = app(needed=["libc.so.6"], needs=[("libc.so.6", "GLIBC_2.99")], cpu=other)
+    program = app(KERNEL, needed=["libc.so.6"], needs=[("libc.so.6", "GLIBC_2.99")], cpu=other)
     report = inspect(program, "--driver", "550")
     assert (outcome(report), needs(report)["glibc"]) == ("", "2.99")
     assert "glibc" in needs(report)["unknown"][-1]
@@ -255,5 +259,5 @@ def test_a_loader_in_an_unusual_place_is_not_on_every_system(app):
 @pytest.mark.parametrize(("folder", "expected"), [("stubs", "MissingLibrary"), ("lib", "")])
 def test_nvmls_stub_on_the_search_path(app, tmp_path, folder, expected):
     write(tmp_path, {f"{folder}/libnvidia-ml.so.1": elf(soname="libnvidia-ml.so.1")})
-    program = app(needed=["libnvidia-ml.so.1"], runpath=f"$ORIGIN/{folder}")
+    program = app(KERNEL, needed=["libnvidia-ml.so.1"], runpath=f"$ORIGIN/{folder}")
     assert outcome(inspect(program, "--driver", "550")) == expected

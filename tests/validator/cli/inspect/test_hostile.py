@@ -43,7 +43,7 @@ BAD_FATBIN[24:32] = b"\xff" * 8
         (SEEDS["wheel"][:-30], "cut short or corrupt as a zip"),
         (gzip.compress(b"text"), "not a tar archive"),
         (gzip.compress(SEEDS["archive"])[:-50], "cut short"),
-        (tar({"readme": b"text"}), "neither an image nor a root filesystem"),
+        (tar({"readme": b"text"}), "neither an image, a root filesystem nor a conda package"),
         (tar({"manifest.json": b"[" * 100_000}), "not JSON"),
         (tar({"manifest.json": b'[{"Config": 1}]'}), "config should be str"),
         (tar(saved(LAYER[:1000])), "layer 1 of 1: it is cut short"),

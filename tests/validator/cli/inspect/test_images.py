@@ -180,7 +180,9 @@ def test_which_program_an_image_starts(tmp_path, entrypoint, cmd, started):
     files = {"good": program(12), "bin/train": program(13), "bin/sh": elf(exe=True), "tini": elf(exe=True)}
     files |= {f"usr/lib/libcudart.so.{major}": elf() for major in (12, 13)}
     path = image(tmp_path, BASE, files, Entrypoint=entrypoint, Cmd=cmd)
-    assert outcome(inspect(path, "--driver", "550")) == ("DriverTooOld" if started else "(DriverTooOld)")
+    report = inspect(path, "--driver", "550")
+    unknown = "(NothingToJudge) " * (entrypoint != ["/good"])
+    assert outcome(report) == ("DriverTooOld" if started else f"{unknown}(DriverTooOld)")
 
 
 def test_a_cut_entrypoint_gives_no_verdict(tmp_path):
@@ -248,7 +250,7 @@ def test_whether_a_compat_libcuda_wins_and_works(tmp_path, way, target, expected
 
 def test_an_old_compat_library_without_a_note(tmp_path):
     files = {f"{COMPAT}/libcuda.so.1": compat_libcuda("470.57.02", branches=())}
-    path = image(tmp_path / "i", BASE, files, Env=[f"LD_LIBRARY_PATH=/{COMPAT}"])
+    path = image(tmp_path / "i", BASE, files, {"a.so": elf(fatbin("sm_60"))}, Env=[f"LD_LIBRARY_PATH=/{COMPAT}"])
     for brand, expected in ((5, "ForwardCompatUnsupported"), (2, "")):
         saved = saved_report(tmp_path / "r.json", "450.142.00", "11.0", "some card", "6.1", brand)
         assert outcome(inspect(path, "--target", saved)) == expected
@@ -298,5 +300,5 @@ def test_an_unmet_nvidia_require_fails_an_image_unless_disabled(tmp_path):
     assert "nvidia/cuda base image" in fix(report)
     assert "driver to 580 or newer" in fix(report)
     assert "NVIDIA_REQUIRE_CUDA" in needs(inspect(tmp_path / "a", "--driver", "535"))["unknown"][0]
-    disabled = image(tmp_path / "b", BASE, Env=[*env, "NVIDIA_DISABLE_REQUIRE=true"])
+    disabled = image(tmp_path / "b", BASE, {"a.so": KERNEL}, Env=[*env, "NVIDIA_DISABLE_REQUIRE=true"])
     assert outcome(inspect(disabled, "--driver", "550")) == ""

@@ -26,9 +26,8 @@ def environment(major):
         f"{SITE}/nvidia/lib/libcudart.so.{major}": runtime(major),
         f"{SITE}/nvidia/lib/nvshmem_mpi.so": elf(needed=["libmpi.so.40"]),
         f"{SITE}/nvidia/lib/libcufft.so.11": elf(fatbin("sm_50"), soname="libcufft.so.11"),
-        f"{SITE}/bitsandbytes/cuda118.so": library("11.0", fatbin("sm_70")),
-        f"{SITE}/bitsandbytes/cuda130.so": library(13, GENERAL),
-        f"{SITE}/flash_attn_3.so": library(major, *[fatbin("sm_90a")] * 100),
+        f"{SITE}/torch/lib/flash_attn_3.so": library(major, *[fatbin("sm_90a")] * 100),
+        f"{SITE}/torch/lib/for_cuda_13.so": library(13, GENERAL),
         f"{SITE}/debugpy/attach_arm.so": elf(needed=["libarm.so"], cpu="aarch64"),
         "lib/stubs/libcuda.so.1": stub_libcuda(),
         "cuda-compat/libcuda.so.1": compat_libcuda("470.57.02", "11.4"),
@@ -55,7 +54,7 @@ def test_the_framework_decides_for_an_environment(tmp_path, major, driver, gpu, 
 def test_what_is_optional_is_named_in_warnings(tmp_path):
     report = inspect(write(tmp_path, environment(12)), "--driver", "550", "--gpu", "A100")
     assert outcome(report) == "(DriverTooOld) (NoKernelImage)"
-    assert report["findings"][0]["evidence"]["files"] == [f"{SITE}/bitsandbytes/cuda130.so"]
+    assert report["findings"][0]["evidence"]["files"] == [f"{SITE}/torch/lib/for_cuda_13.so"]
 
 
 def test_a_framework_without_its_libraries_fails(tmp_path):
@@ -87,7 +86,8 @@ def test_of_builds_for_several_cuda_versions_one_must_work(tmp_path, driver, gpu
     [("580", "T4", ""), ("550", "T4", "DriverTooOld"), ("580", "B200", "NoKernelImage")],
 )
 def test_a_framework_that_opens_the_runtime_by_name(tmp_path, driver, gpu, expected):
-    files = {"jax_plugins/xla_cuda_plugin.so": elf(GENERAL), "nvidia/libcudart.so.13": runtime(13)}
+    plugin = elf(fatbin("sm_75", "sm_80", "sm_90", toolkit=None))
+    files = {"jax_plugins/xla_cuda_plugin.so": plugin, "nvidia/libcudart.so.13": runtime(13)}
     assert outcome(inspect(write(tmp_path, files), "--driver", driver, "--gpu", gpu)) == expected
 
 
@@ -125,11 +125,6 @@ def test_one_bad_file_is_reported_and_the_rest_are_read(tmp_path):
 def test_a_cut_program_of_a_plain_folder_gives_no_verdict(tmp_path):
     write(tmp_path, {"good": elf(GENERAL, exe=True), "bin/train": elf(GENERAL, exe=True)[:300]})
     assert inspect(tmp_path, "--driver", "550")["verdict"] == "Unknown"
-
-
-def test_a_pass_says_when_nothing_uses_cuda(tmp_path):
-    report = inspect(write(tmp_path, {"torch/lib/libtorch_cpu.so": elf()}), "--driver", "550")
-    assert "no file in it uses CUDA" in needs(report)["unknown"][0]
 
 
 def test_a_cut_framework_gives_no_verdict(tmp_path):

@@ -144,7 +144,7 @@ def program_in(name: str, kind: Kind, tree: MemoryTree, config: Config) -> Progr
     cwd = posixpath.join("/", process.working_dir or "")
     command = follow((*(process.entrypoint or ()), *(process.cmd or ())), tree, environ, cwd)
     scanner = Scanner(name, kind, Loader(tree, command.environ, command.cwd, injected=True))
-    program = scanner.of_tree(command.programs)
+    program = scanner.of_tree(command.programs, command.pythons)
     return replace(
         program,
         require=requirements_in(environ),

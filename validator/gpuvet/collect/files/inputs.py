@@ -32,8 +32,8 @@ _OTHER_FORMATS = {
 # By a file's name.
 _OTHER_NAMES = {
     r".*[.-]lock(\.\w+)?|pylock.*\.toml|.*(requirements|constraints).*\.(txt|in)|environment.*\.ya?ml|Pipfile|"
-    r"(pyproject|pixi)\.toml": "a lock file or a list of requirements, which holds none of the packages' code. "
-    "Install them, and inspect that environment's `python`",
+    r"(pyproject|pixi)\.toml": "a lock file or a list of requirements, which holds none of the packages' "
+    "code. Install them, and inspect that environment's `python`",
     r".*\.(py|ipynb)": "Python source. Inspect the `python` that runs it",
     r".*(Docker|Container)file.*": "the recipe for an image. Build the image, and inspect that",
 }

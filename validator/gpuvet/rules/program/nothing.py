@@ -41,20 +41,19 @@ def nothing_to_judge(roles: FileRoles, machine: Machine) -> Iterator[Problem]:
 def _torch_without_cuda(roles: FileRoles, machine: Machine) -> Iterator[Problem]:
     """Such a PyTorch runs everywhere, and never on an NVIDIA GPU."""
     program = roles.program
-    runs_other_cuda = any(map(roles.can_judge, roles.started))
-    parts = (
-        roles.started if runs_other_cuda or program.kind is Kind.FILE else [*roles.started, *program.parts]
-    )
-    paths = {part.path for part in (*roles.started, *program.parts)} | dict(program.unreadable).keys()
+    if any(map(roles.can_judge, roles.started)):
+        return
+    parts = [*roles.started, *program.parts]
+    paths = {part.path for part in parts} | dict(program.unreadable).keys()
     for part in parts:
         folder, name = posixpath.split(part.path)
         package = part.distribution
         imported = not program.interpreters or not package or package.environment in program.interpreters
-        # Packages such as torchvision's and spconv's may bundle a copy that nothing else uses.
+        # Another package may bundle a copy for its own use.
         own = not package or "torch" in package.name
         if name != "libtorch_cpu.so" or f"{folder}/libtorch_cuda.so" in paths or not (imported and own):
             continue
-        if not (runs_other_cuda or any(uses_cuda(each.binary) for each in parts if each is part)):
+        if not uses_cuda(part.binary):
             build = "built for AMD's GPUs" if f"{folder}/libtorch_hip.so" in paths else "a CPU-only build"
             text = f"{package or roles.name_of(part)} in {program.name} is {build} of PyTorch, with no CUDA."
             command = torch_command(["torch"], machine)
@@ -92,7 +91,7 @@ def _no_cuda(roles: FileRoles) -> tuple[str, str]:
         step = _INSTALLED if program.is_package else "Try it on such a machine with `gpuvet run`."
         return text + "holds no GPU code.", step
     if program.kind is Kind.FILE:
-        text = f"Neither {program.name} nor a library that it links has GPU code or a CUDA runtime, or names one."
+        text = f"Neither {program.name} nor a library that it links holds GPU code, or uses a CUDA runtime."
         return text, "If it starts or loads other files, inspect those, or the folder that holds them."
     kinds = _kinds(program)
     text = f"No GPU code and no CUDA runtime is in {program.name}. {_looked_at(program, len(parts), kinds)}"

@@ -121,9 +121,12 @@ def _grouped(parts: Iterable[ElfFile], key: Callable[[ElfFile], K]) -> dict[K, l
 def _tiers(own: Sequence[ElfFile], roles: FileRoles) -> list[list[Candidate]]:
     """Return what may be run, the likeliest first: environments, then programs, then other libraries."""
     program = roles.program
+    unread = {posixpath.dirname(path) for path, _ in program.unreadable if ".so" in posixpath.basename(path)}
     environments: dict[str, list[Component]] = {}
     for package, files in _grouped(own, lambda part: part.distribution).items():
-        if package and (component := _component(files, roles, package)):
+        # A library that could not be read may be the package's main one, and a lesser must not stand in.
+        whole = unread.isdisjoint(posixpath.dirname(part.path) for part in files)
+        if package and whole and (component := _component(files, roles, package)):
             environments.setdefault(package.environment, []).append(component)
     imported = [each for name in program.interpreters for each in environments.get(name, ())]
     known = [Candidate(program.interpreters[0], tuple(imported))] if imported else []

@@ -11,7 +11,7 @@ from gpuvet.nvidia.libraries import from_driver
 from gpuvet.nvidia.releases import branch_for_ptx, lowest_driver
 from gpuvet.rules.cards import arch_of
 from gpuvet.rules.cuda import Driver
-from gpuvet.rules.program.evidence import is_cudart, is_nvidias, uses_cuda
+from gpuvet.rules.program.evidence import is_cudart, is_nvidias, runtime_of, uses_cuda
 from gpuvet.rules.program.kernels import targets
 from gpuvet.rules.program.loading import needed_version
 from gpuvet.rules.program.roles import FileRoles, is_framework
@@ -23,7 +23,8 @@ def needs_of(roles: FileRoles, unknown: Sequence[str]) -> Needs:
     program, deciding = roles.program, roles.deciding
     inside = [part for part in deciding if part.inside]
     everything = {p.path: p for p in (*inside, *program.parts)}.values()
-    users = {part.path: part for part in (*deciding, *roles.others) if uses_cuda(part.binary)}
+    leading = (*roles.started, *(each.files[0] for each in roles.components))
+    users = {part.path: part for part in (*leading, *deciding, *roles.others) if uses_cuda(part.binary)}
     decides = {part.path for part in deciding}
     chosen = [*roles.started, *(p for each in roles.components for p in _least_demanding(each.files, roles))]
     # NVIDIA's libraries are often built with a later minor version than the program itself.
@@ -120,6 +121,8 @@ def unknowns(roles: FileRoles, machine: Machine, driver: Driver) -> Iterator[str
         yield "The driver's version, so neither the CUDA runtime nor PTX was judged."
     if codes and not any(map(arch_of, machine.cards)):
         yield "The GPU, so it was not checked that there is code for it."
+    if not roles.runtimes and any(is_framework(p.path) and not runtime_of(p.binary) for p in users):
+        yield "The CUDA runtime that it opens at run time, which is not in the input."
     if users and not codes:
         yield "Which GPUs it supports: it holds no kernels, so it compiles or loads them at run time."
     if machine.cpu is None and roles.deciding:

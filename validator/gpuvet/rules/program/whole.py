@@ -1,5 +1,6 @@
 """Rules for an input as a whole, rather than for any one of its files."""
 
+import posixpath
 from collections.abc import Iterator
 from typing import Any
 
@@ -63,16 +64,16 @@ def doubts(roles: FileRoles, machine: Machine, *, cuda: bool) -> Iterator[Findin
         severity = None if judged else Severity.INFO
         yield finding(Check.PROGRAM, Reason.UNSUPPORTED_IMAGE, text, severity=severity, input=program.name)
 
+    packages = {posixpath.dirname(p.path.removeprefix(program.base)) for p in program.parts if p.distribution}
+    runs_its_own = any(map(roles.can_judge, roles.started))
+
     def matters(path: str) -> bool:
         place = path.removeprefix(program.base)
-        needed = (
-            path in program.unread_starts or is_framework(place) or from_toolkit(place.rpartition("/")[2])
-        )
+        folder, name = posixpath.split(place)
+        needed = path in program.unread_starts or is_framework(place) or from_toolkit(name)
         # Any package's library may be the one with its GPU code.
-        needed = needed or (
-            ".so" in place and (program.is_package or "-packages/" in place) and not program.starts
-        )
-        return judged and (needed or not cuda)
+        packaged = program.is_package or "-packages/" in place or folder in packages
+        return judged and (needed or (packaged and ".so" in name and not runs_its_own) or not cuda)
 
     unreadable = sorted(program.unreadable, key=lambda item: not matters(item[0]))
     rest = len(unreadable) - _MOST_UNREADABLE

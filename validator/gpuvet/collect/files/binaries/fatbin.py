@@ -80,7 +80,9 @@ def _container(data: Data, start: int, limit: int) -> Container:
     for _ in range(MOST_ENTRIES + 1):
         if at == end:
             has_kernels = bool(codes) and not (hollow and all(hollow))
-            return Container(Span(start, end), tuple(codes), has_kernels, _newest(*toolkits.values()))
+            # PTX alone asks only for a driver that compiles it, whichever toolkit wrote it.
+            built_with = _newest(*toolkits.values()) if any(not code.ptx for code in codes) else ()
+            return Container(Span(start, end), tuple(codes), has_kernels, built_with)
         kind, header, payload, minor, major, arch, flags, plain = unpack(_ENTRY, data, at, "a fatbin entry")
         body = Span(at + header, at + header + payload)
         if header < _ENTRY.size or body.end > end:
