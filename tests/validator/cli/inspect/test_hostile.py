@@ -185,7 +185,7 @@ def test_names_stay_text(tmp_path):
 
 
 def test_a_bug_of_ours_exits_3(tmp_path, monkeypatch):
-    monkeypatch.setattr("gpuvet.cli.commands.inspect.judge", lambda *_: 1 / 0)
+    monkeypatch.setattr("gpuvet.cli.commands.inspect.judge_matrix", lambda *_: 1 / 0)
     done = run(write(tmp_path, {"a": RICH}), "--driver", "550")
     assert (done.returncode, "ZeroDivisionError" in done.stdout) == (3, True)
 

@@ -250,7 +250,9 @@ def test_whether_a_compat_libcuda_wins_and_works(tmp_path, way, target, expected
 
 def test_an_old_compat_library_without_a_note(tmp_path):
     files = {f"{COMPAT}/libcuda.so.1": compat_libcuda("470.57.02", branches=())}
-    path = image(tmp_path / "i", BASE, files, {"a.so": elf(fatbin("sm_60"))}, Env=[f"LD_LIBRARY_PATH=/{COMPAT}"])
+    path = image(
+        tmp_path / "i", BASE, files, {"a.so": elf(fatbin("sm_60"))}, Env=[f"LD_LIBRARY_PATH=/{COMPAT}"]
+    )
     for brand, expected in ((5, "ForwardCompatUnsupported"), (2, "")):
         saved = saved_report(tmp_path / "r.json", "450.142.00", "11.0", "some card", "6.1", brand)
         assert outcome(inspect(path, "--target", saved)) == expected

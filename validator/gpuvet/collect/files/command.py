@@ -12,7 +12,7 @@ from gpuvet.collect.files.shell.syntax import CannotFollow
 from gpuvet.collect.files.tree import Tree
 from gpuvet.model.programs import Binary
 from gpuvet.model.text import plain
-from gpuvet.rules.program.roles import uses_cuda
+from gpuvet.rules.program.evidence import uses_cuda
 
 _USUAL_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _PYTHON = re.compile(r"(python|pypy)[\d.]*t?")
