@@ -8,9 +8,11 @@ from functools import cache
 from gpuvet.cli.commands.inspect import read_showing_progress
 from gpuvet.cli.console import print_block
 from gpuvet.diagnose.outcome import EXIT_CODES
+from gpuvet.diagnose.programs import message_with_input
 from gpuvet.model.codec import DecodeError, decode_stored
 from gpuvet.model.facts import Facts
 from gpuvet.model.machine import Machine
+from gpuvet.model.programs import Kind
 from gpuvet.model.reasons import Reason, Verdict
 from gpuvet.model.report import Finding, Report, Severity
 from gpuvet.model.text import some
@@ -47,6 +49,7 @@ class Group:
     findings: tuple[Finding, ...] = ()
     node_trouble: str | None = None  # why the node cannot fit, whatever the program
     unknown: tuple[str, ...] = ()  # what could not be told
+    rests_on: tuple[str, ...] = ()  # what was judged, of inputs that are more than one file
     inputs: tuple[str, ...] = ()  # those that failed, or that have no verdict
     machines: list[str] = field(default_factory=list)
     nodes: list[str] = field(default_factory=list)
@@ -135,6 +138,7 @@ def _outcome(member: Member, report: Report | None) -> Group:
             report.reason,
             report.findings,
             unknown=tuple(unknown),
+            rests_on=tuple(each.rests_on for each in inputs if each.rests_on and each.kind != Kind.FILE),
             inputs=tuple(dict.fromkeys(filter(None, at_fault))) if report.reason else (),
         )
     if record.verdict is Verdict.FAILED:
@@ -199,13 +203,13 @@ def _lines(group: Group, *, several_inputs: bool) -> Iterable[str | None]:
     example = f"On {group.nodes[0]}: " if group.machines[1:] else ""
     shown = [found for found in group.findings if found.severity is not Severity.INFO]
     for found in shown:
-        name = several_inputs and found.evidence.get("input")
-        prefix = f"{name}: " if name and not found.message.startswith(name) else ""
-        yield example + ("" if found.reason is group.reason else f"{found.reason}: ") + prefix + found.message
+        message = message_with_input(found) if several_inputs else found.message
+        yield example + ("" if found.reason is group.reason else f"{found.reason}: ") + message
     for found in {(found.fix, found.evidence.get("input")): found for found in shown}.values():
         name = several_inputs and found.evidence.get("input")
         yield f"Fix for {name}: {found.fix}" if name else f"Fix: {found.fix}"
     if group.state == "passed":
+        yield from (f"Rests on: {line}" for line in group.rests_on)
         yield from (f"Not known: {line}" for line in group.unknown)
 
 

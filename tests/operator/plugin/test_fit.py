@@ -179,6 +179,19 @@ def test_of_several_inputs_those_that_fail_are_named(server, fit, run, tmp_path)
     assert f"{paths[1]} will not run on 1 node." in text
     assert f"Fix for {paths[2]}: " in text
     assert paths[0] not in "".join(line for line in text.splitlines() if "Not known" not in line)
+    assert text.count("Rests on: ") == 3
+
+
+def test_an_input_with_nothing_to_judge_fits_nowhere_and_hides_no_failure(fit, run, tmp_path):
+    empty = write(tmp_path / "scripts", {"train.py": b"print()"})
+    outcomes, affinity = fit(empty)
+    assert {outcomes[node] for node in ("h100", "t4", "busy")} == {("unknown", "NothingToJudge")}
+    assert (outcomes["stub"], affinity) == (("failed", "StubLibcuda"), None)
+    outcomes, _ = fit(elf(fatbin("sm_80", "sm_90"), exe=True), empty)
+    assert (outcomes["h100"], outcomes["t4"]) == (("unknown", "NothingToJudge"), ("failed", "NoKernelImage"))
+    text = run("fit", tmp_path / "app", empty).stdout
+    assert f"{empty} has no verdict on 3 nodes." in text
+    assert "Nothing known is in the way" not in text
 
 
 @pytest.mark.parametrize("given", [("--driver=550", "--driver=580"), ("--glibc=2.28", "--glibc=2.35")])

@@ -7,8 +7,9 @@ from gpuvet.cli.console import print_block
 from gpuvet.cli.render import print_findings, print_rows
 from gpuvet.cli.render_inspection import needs_rows
 from gpuvet.diagnose.matrix import Matrix, Row
+from gpuvet.diagnose.programs import message_with_input
 from gpuvet.model.reasons import Verdict
-from gpuvet.model.report import Finding, Severity
+from gpuvet.model.report import Severity
 from gpuvet.model.text import plain, some
 
 _COLUMNS: dict[str, Callable[[Row], str | None]] = {
@@ -29,7 +30,7 @@ def print_matrix(matrix: Matrix) -> None:
         print_rows(needs_rows(needs))
         print()
     for found in report.findings:
-        named = _naming_its_input(found) if inputs[1:] else found
+        named = replace(found, message=message_with_input(found)) if inputs[1:] else found
         print_findings([named], with_fix=found.severity is not Severity.ERROR)
     if report.findings:
         print()
@@ -38,13 +39,6 @@ def print_matrix(matrix: Matrix) -> None:
     passed = sum(row.report.verdict is Verdict.PASSED for row in rows)
     count = f"It passed on {passed} of {len(rows)} targets."
     print_block(report.verdict, report.headline, count, _impossible(rows), *_fixes(matrix))
-
-
-def _naming_its_input(found: Finding) -> Finding:
-    name = found.evidence.get("input")
-    if name is None or found.message.startswith(name):
-        return found
-    return replace(found, message=f"{name}: {found.message}")
 
 
 def _print_table(rows: Sequence[Row]) -> None:

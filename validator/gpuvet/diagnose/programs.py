@@ -3,6 +3,7 @@
 Input that cannot be read raises UnreadableInput. When time runs out, the report is Unknown, with Timeout.
 """
 
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -14,7 +15,7 @@ from gpuvet.collect.host import system
 from gpuvet.model.facts import Facts
 from gpuvet.model.machine import Machine, Origin
 from gpuvet.model.programs import Kind, Program
-from gpuvet.model.report import Report
+from gpuvet.model.report import Finding, Report
 from gpuvet.model.text import plain
 from gpuvet.rules.machines import machine_of
 from gpuvet.rules.program import judge
@@ -71,6 +72,14 @@ def read_for_each_cpu(
 
 def this_machine(facts: Facts) -> Machine:
     return replace(machine_of(facts, cpu=system.cpu()), origin=Origin.HERE, glibc=system.glibc())
+
+
+def message_with_input(found: Finding) -> str:
+    """For a report on several inputs, whose files may have the same names."""
+    name = found.evidence.get("input")
+    if name is None or re.search(rf"(?<!\S){re.escape(name)}[.,:;]?(?!\S)", found.message):
+        return found.message
+    return f"{name}: {found.message}"
 
 
 def _read(names: Sequence[str], budget: Budget, read: Callable[[str], Program]) -> Reading:

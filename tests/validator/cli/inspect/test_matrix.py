@@ -92,6 +92,14 @@ def test_a_failure_on_a_machine_that_can_exist_leads(app):
     assert (report["reason"], outcome(report)) == ("NoKernelImage", "NoKernelImage GpuUnsupportedByDriver")
 
 
+def test_nothing_to_judge_is_said_once_and_passes_nowhere(tmp_path):
+    args = (write(tmp_path, {"train.py": b"print()"}), *options("--cuda 12 --cuda 13 --gpu T4 --gpu H100"))
+    report = inspect(*args)
+    assert table(report, "verdict") == [("Unknown", "NothingToJudge")] * 4
+    done = run(*args)
+    assert (done.returncode, outcome(report), done.stdout.count("Fix: ")) == (3, "(NothingToJudge)", 1)
+
+
 def test_no_option_loses_a_target(app, tmp_path):
     program = app(fatbin("sm_90"), needed=["libc.so.6"], needs=[("libc.so.6", "GLIBC_2.34")])
     report = inspect(program, *options("--driver 550 --gpu H100 --glibc 2.28 --glibc 2.35"))
