@@ -13,7 +13,10 @@ INTRODUCTION = """\
 <!-- Made by `make docs` from the commands' own help. -->
 
 Unless a command says otherwise, it exits 0 for a pass, 1 for a failure, 2 on bad usage or unreadable input,
-and 3 if there is no verdict. [check](../guides/check.md), [inspect](../guides/inspect.md),
+and 3 if there is no verdict. If its output cannot be written, as on a full disk, it exits 2. If the reader of
+its output has left, `gpuvet` exits 141, and the plugin keeps its usual code.
+
+[check](../guides/check.md), [inspect](../guides/inspect.md),
 [explain](../guides/explain.md), [run](../guides/run.md)
 and the [kubectl plugin](../guides/plugin.md) each have a page that says more.
 A duration is written as `90s`, `15m` or `1h30m`.

@@ -7,6 +7,7 @@ from gpuvet.model.process import Command, Ending
 from gpuvet.model.reasons import Verdict
 from gpuvet.model.report import Report
 from gpuvet.model.symptoms import LogFacts
+from gpuvet.rules.cpu_fallback import warned_of_fallback
 from gpuvet.rules.process import diagnose
 
 NOTHING_MEASURED = Report(Verdict.UNKNOWN)
@@ -19,7 +20,7 @@ def diagnose_command(command: Command, ending: Ending, live: Report) -> Report:
 
 
 def read_output(ending: Ending) -> LogFacts:
-    if ending.succeeded or ending.refusal or ending.was_stopped:
+    if (ending.succeeded and not warned_of_fallback(ending)) or ending.refusal or ending.was_stopped:
         return LogFacts()
     from gpuvet.collect.logs import read_log  # a command that succeeds need not wait for the patterns to load
 

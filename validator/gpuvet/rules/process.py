@@ -11,10 +11,12 @@ from gpuvet.model.process import Ending, last_line, signal_name
 from gpuvet.model.reasons import Reason, Trait, Verdict
 from gpuvet.model.report import Check, Finding, Report, Severity, finding
 from gpuvet.model.symptoms import LogFacts
+from gpuvet.rules.cpu_fallback import fallback_causes
 from gpuvet.rules.logs.diagnosis import judge_log
 
 # A program that says this has done without the GPU, and failed later of something else.
 _GOES_ON = re.compile(r"(?:using|back to|run(?:ning)? [io]n|defaulting to) (?:the )?CPU", re.I)
+_TRACEBACK = b"Traceback (most recent call last):"
 _READ_ITS_OUTPUT = Reason.COMMAND_FAILED.entry.fix
 _FAULTS: dict[int, tuple[str, str | None]] = {
     Signals.SIGSEGV: ("a segfault: it touched memory that is not its own", None),
@@ -44,7 +46,7 @@ def diagnose(
 ) -> Report:
     """`live` is what was found of the machine and the program. What did not cause the failure only warns."""
     if ending.succeeded:
-        return Report(Verdict.PASSED, tuple(map(as_side_note, live.findings)), live.facts)
+        return _after_success(live, output)
     own = ending.refusal or _own_finding(name, ending)
     own = replace(own, evidence=own.evidence | {"exitCode": ending.exit_code})
     printed = _in_output(output, live.facts)
@@ -61,6 +63,14 @@ def diagnose(
         lead[found.reason] = replace(first, evidence=found.evidence | first.evidence)
     rest = (as_side_note(found) for found in (*printed, *live.findings) if found.reason not in lead)
     return Report(causes[0].verdict, (*lead.values(), *rest), live.facts)
+
+
+def _after_success(live: Report, output: LogFacts) -> Report:
+    printed = (found for found in _in_output(output, live.facts) if found.severity is Severity.ERROR)
+    causes = fallback_causes(live) or list(printed)
+    reasons = {found.reason for found in causes}
+    rest = (as_side_note(found) for found in live.findings if found.reason not in reasons)
+    return Report(causes[0].verdict if causes else Verdict.PASSED, (*causes, *rest), live.facts)
 
 
 def as_side_note(found: Finding) -> Finding:
@@ -94,6 +104,8 @@ def _ranked(
     has_its_own = bool(ending.libcuda) and (examined is None or examined.real_path not in ending.libcuda)
 
     def bears_on_it(found: Finding) -> bool:
+        if "distribution" in found.evidence:  # it may never be imported, and an exception tells its own cause
+            return bool(ending.libcuda) and _TRACEBACK not in ending.stdout + ending.stderr
         if found.check is Check.PROGRAM:
             return True
         return (names_cuda or bool(ending.libcuda)) and not (has_its_own and found.check is Check.LIBCUDA)

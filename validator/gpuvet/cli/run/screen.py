@@ -32,6 +32,8 @@ def show_result(result: Result) -> None:
     others = (f for f in report.findings if f not in causes and f.severity is Severity.WARNING)
     also = list(dict.fromkeys(found.reason for found in others))
     ending = f"{plain(record.command[0]) or 'The command'} {record.ending}"
+    if record.exit_code == 0:
+        ending += ", but its framework could not use the GPU"
     if _is_its_own_failure(causes, record):
         last = record.stdout_tail if record.stderr_tail is None else record.stderr_tail
         print("\n" if last and not last.endswith("\n") else "", end="", file=sys.stderr)
