@@ -5,6 +5,7 @@ The images are on the node already. Exits 1 if a median misses the target.
 
 import sys
 import uuid
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,8 @@ from gpuvet_lab.cluster import Lab
 
 TARGET = 1.5
 BARE = "bare pod, 2 containers that exit at once"
-PLAIN, CUDA, COMPAT = (f"localhost/{name}:bench" for name in ("plain", "cuda", "compat"))
+PLAIN, CUDA, COMPAT, BROKEN = (f"localhost/{name}:bench" for name in ("plain", "cuda", "compat", "broken"))
+TWO_PODS = "failing by its command: each of its 2 pods"
 
 
 def steps(*commands: str) -> list[dict[str, Any]]:
@@ -47,12 +49,15 @@ def measure(folder: Path) -> Times:
     bare = small_images.bare()
     cuda = small_images.runtime("13.0", "/usr/local/cuda/lib64") | small_images.cuda_program("13.0", "/srv")
     images = {PLAIN: bare, CUDA: bare.plus(cuda), COMPAT: bare.plus(small_images.compat_libcuda())}
+    images[BROKEN] = bare.plus({"/srv/app": cuda["/srv/app"]}).starting("/srv/app")  # without its runtime
     archives = [image.save(name, folder / f"{n}.tar") for n, (name, image) in enumerate(images.items())]
     with Lab.start({NODE: "healthy"}) as lab:
         lab.import_images(archives, [NODE])
         core = ready_client(lab)
+        runs: dict[str, Callable[[], float]]
         runs = {BARE: partial(bare_pod, lab, core, [true_container(lab), {"image": PLAIN}])}
         runs |= {case: partial(verdict, lab, core, *given) for case, given in CASES.items()}
+        runs[TWO_PODS] = lambda: verdict(lab, core, {"image": BROKEN}, "false") / 2
         return take_turns(lab, runs)
 
 

@@ -25,9 +25,8 @@ from rattler.package_streaming import extract
 
 REPO = Path(__file__).resolve().parents[1]
 CACHE = Path(os.environ.get("GPUVET_LAB_CACHE") or REPO / ".cache").resolve()
-LAUNCHER, PINS, LOCK = (
-    REPO / path for path in ("portable/launcher", "requirements/cpython.txt", "requirements/operator.txt")
-)
+LAUNCHER, RECORDER = REPO / "portable/launcher", REPO / "portable/recorder.c"
+PINS, LOCK = REPO / "requirements/cpython.txt", REPO / "requirements/operator.txt"
 CHANNEL = os.environ.get("CONDA_FORGE_URL") or Channel("conda-forge").base_url.rstrip("/")
 PYTHON = "3.14"  # the first with zstd in its standard library
 SUBDIRS = {"x86_64": "linux-64", "aarch64": "linux-aarch64"}
@@ -62,7 +61,13 @@ def runtime(machine: str = platform.machine()) -> Path:
     """Return the cached runtime, building it first if an input has changed."""
     if machine not in SUBDIRS:
         sys.exit(f"The portable file can be built on {' and '.join(SUBDIRS)}, not on {machine}.")
-    inputs = [Path(__file__), PINS, LOCK, *sorted(path for path in LAUNCHER.iterdir() if path.is_file())]
+    inputs = [
+        Path(__file__),
+        PINS,
+        LOCK,
+        RECORDER,
+        *sorted(path for path in LAUNCHER.iterdir() if path.is_file()),
+    ]
     digest = hashlib.sha256(repr([machine, _dependencies(), *(p.read_bytes() for p in inputs)]).encode())
     folder = CACHE / f"portable-{digest.hexdigest()[:12]}"
     if not folder.exists():
@@ -97,6 +102,7 @@ def _build(scratch: Path, machine: str) -> Path:
         for file in files_of(zipped):
             archive.writestr(zipfile.ZipInfo(str(file.relative_to(zipped))), file.read_bytes())
     compile_launcher(machine, out / "gpuvet")
+    compile_recorder(machine, out / "bin/recorder")
     return out
 
 
@@ -191,8 +197,18 @@ def files_of(path: Path) -> list[Path]:
 def compile_launcher(machine: str, launcher: Path) -> None:
     target = ("-target", f"{machine}-linux-musl", "-O", "ReleaseFast", "-fstrip", "-lc")
     sources = (LAUNCHER / "inflate.zig", "-cflags", "-Wall", "-Werror", "--", *sorted(LAUNCHER.glob("*.c")))
+    _compile(launcher, *target, *sources)
+
+
+def compile_recorder(machine: str, recorder: Path) -> None:
+    target = ("-target", f"{machine}-linux-none", "-O", "ReleaseSmall", "-fstrip", "-fPIE", "-static")
+    flags = ("-Wall", "-Werror", "-ffreestanding", "-fno-stack-protector")
+    _compile(recorder, *target, "-fno-compiler-rt", "-cflags", *flags, "--", RECORDER)
+
+
+def _compile(program: Path, *arguments: object) -> None:
     caches = dict.fromkeys(("ZIG_GLOBAL_CACHE_DIR", "ZIG_LOCAL_CACHE_DIR"), str(CACHE / "zig"))
-    command = (sys.executable, "-m", "ziglang", "build-exe", *target, *sources, f"-femit-bin={launcher}")
+    command = (sys.executable, "-m", "ziglang", "build-exe", *arguments, f"-femit-bin={program}")
     subprocess.run(list(map(str, command)), env=os.environ | caches, check=True)
 
 

@@ -8,7 +8,7 @@ import shutil
 import tarfile
 import tempfile
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from gpuvet_lab import nvidia
@@ -37,9 +37,14 @@ class Image:
     files: Files
     env: Mapping[str, str] = field(default_factory=dict)
     architecture: str = _HERE
+    entrypoint: tuple[str, ...] = (APP,)
+    cmd: tuple[str, ...] = ()
 
     def plus(self, files: Files, **env: str) -> "Image":
-        return Image(self.files | files, {**self.env, **env}, self.architecture)
+        return replace(self, files=self.files | files, env={**self.env, **env})
+
+    def starting(self, *entrypoint: str, cmd: tuple[str, ...] = ()) -> "Image":
+        return replace(self, entrypoint=entrypoint, cmd=cmd)
 
     def unpack(self, root: Path) -> None:
         for name, content in self.files.items():
@@ -62,10 +67,11 @@ class Image:
             self.unpack(Path(root))
             for top in sorted(Path(root).iterdir()):
                 tar.add(top, top.name, filter=_anonymous)
+        env = [f"{name}={value}" for name, value in self.env.items()]
         config = {
             "os": "linux",
             "architecture": self.architecture,
-            "config": {"Env": [f"{name}={value}" for name, value in self.env.items()], "Entrypoint": [APP]},
+            "config": {"Env": env, "Entrypoint": self.entrypoint, "Cmd": self.cmd},
             "rootfs": {"type": "layers", "diff_ids": [digest_of(layer.getvalue())]},
         }
         return json.dumps(config).encode(), layer.getvalue()

@@ -55,6 +55,8 @@ WORKLOADS = [
     workload("stub-opened", "stub", NEWER, {"load": "app", "start": "opens-stub", "model": "app"}),
     workload("greedy", "bare", NEWER, {"load": "app", "model": "app eat"}, memoryLimit="200Mi"),
     workload("cuda13", "cuda13", DATA_CENTER, inspect=["/srv/app"]),
+    workload("starts-new", "starts-new", DATA_CENTER),
+    workload("starts-old", "starts-old", GEFORCE),
     workload("hang", "bare", DATA_CENTER, {"wait": "app say waiting hang"}, timeout="1s"),
     workload("flood", "bare", DATA_CENTER, {"babble": "app flood -1"}, timeout="2s", memoryLimit="100Mi"),
     workload("musl", "musl", GEFORCE),
@@ -149,7 +151,13 @@ def nodes(lab, kube, folder):
         lab.set_profile(node, folder / f"{node}.yaml")
     kube.revalidate(f"node/{DATA_CENTER}")
     bare = small_images.bare()
+    # The shell and tini are never run, so any dynamic program and any static one can stand for them.
+    wrappers = {"/bin/sh": small_images.Link("app"), "/bin/tini": Path("/sbin/ldconfig")}
+    both = bare.plus(wrappers | {"/start.sh": '#!/bin/sh\nexport PATH=/new:$PATH\nexec "$@"\n'})
+    both = both.plus(small_images.cuda_program("13.0", "/new") | small_images.cuda_program("12.9", "/old"))
     images = {
+        "starts-new": both.starting("/start.sh", cmd=("app",)),
+        "starts-old": both.starting("tini", "--", cmd=("/old/app",)),
         "bare": bare,
         "compat": bare.plus(small_images.compat_libcuda()),
         "stub": small_images.with_stub(bare),
@@ -181,7 +189,8 @@ def found(kube, nodes, given, pushed):
     def all_are_in():
         for node in PASSING:
             marked = labels(kube, node)
-            seen.update({(name, node): r for name, r in results(kube, node).items() if name in marked} | seen)
+            final = {name: r for name, r in results(kube, node).items() if r.get("reason") != "Stale"}
+            seen.update({(name, node): r for name, r in final.items() if name in marked} | seen)
         return seen.keys() == wanted
 
     try:
@@ -202,7 +211,9 @@ def found(kube, nodes, given, pushed):
         ("stub-unused", NEWER, "true", None, None, "libcuda.so resolves to /usr/local/cuda/lib64/stubs"),
         ("stub-opened", NEWER, "false", "StubLibcuda", "start", "/usr/local/cuda/lib64/stubs/libcuda.so"),
         ("cuda13", DATA_CENTER, "false", "DriverTooOld", None, "needs CUDA 13"),
-        ("bare", GEFORCE, "true", None, None, None),
+        ("starts-new", DATA_CENTER, "false", "DriverTooOld", None, "/new/app needs CUDA 13"),
+        ("starts-old", GEFORCE, "true", None, None, "/new/app needs CUDA 13"),
+        ("bare", GEFORCE, "true", None, None, "rests only on a kernel"),
         ("musl", GEFORCE, "unknown", "UnsupportedImage", None, "has musl"),
         ("other-cpu", GEFORCE, "false", "WrongArchitecture", None, "built for"),
         ("absent", GEFORCE, "unknown", "ImagePullFailed", None, "localhost/absent:1"),
@@ -215,14 +226,18 @@ def found(kube, nodes, given, pushed):
 def test_result(kube, found, name, node, label, reason, step, words):
     result = found[name, node]
     assert (labels(kube, node)[name], result.get("reason"), result.get("failedStep")) == (label, reason, step)
-    assert words in result["findings"][0]["message"] if words else result["findings"] == []
+    assert words in result["findings"][0]["message"]
     assert len(json.dumps(result)) < 10_000
 
 
 def test_the_stub_that_no_step_opens_is_a_warning_and_the_loaders_choice_is_explained(found):
-    (warning,) = found["stub-unused", NEWER]["findings"]
+    warning, _ = found["stub-unused", NEWER]["findings"]
     assert (warning["reason"], warning["severity"]) == ("StubLibcuda", "warning")
     assert "/etc/ld.so.conf.d/00-compat.conf" in found["compat", GEFORCE]["findings"][0]["fix"]
+
+
+def test_a_pass_says_that_it_rests_on_the_images_own_command(found):
+    assert "what its command starts (/old/app)" in found["starts-old", GEFORCE]["findings"][-1]["message"]
 
 
 def test_a_step_gets_its_volumes_and_variables_and_no_token(kube, found):

@@ -4,7 +4,17 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from gpuvet.model.codec import Extensible
+from gpuvet.model.covers import Covers
 from gpuvet.model.report import Report
+
+
+@dataclass(frozen=True, slots=True)
+class Recording(Extensible):
+    """What a workload's first pod found out for a second, which records the image's command."""
+
+    image: str  # by its digest, since the covers are safe for no other
+    spec: str  # nor for another user or other volumes
+    covers: Covers
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +36,7 @@ class Request(Extensible):
     # For a workload, `spec` is a digest of its settings and `labelled_driver` the driver that was measured.
     workload: str | None = None
     lookup: bool | None = None  # the pod only shows which digest the image's tag has now
+    recording: Recording | None = None  # in a stored request: that pod is yet to run
 
     def same_boot(self, other: "Request") -> bool:
         return (self.node_uid, self.boot_id) == (other.node_uid, other.boot_id)

@@ -108,7 +108,7 @@ class Workload(Model):
     name: Annotated[ShortText, Schema(pattern="^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$")]
     """Names its label, metrics and results."""
     image: Annotated[str, Schema(maxLength=512, pattern=r"^\S+$")]
-    """It needs glibc, but no shell and no Python. Its ENTRYPOINT is not run."""
+    """It needs glibc, but no shell and no Python. Its ENTRYPOINT and CMD are inspected, and not run."""
     image_pull_policy: Annotated[str | None, Schema(enum=["Always", "IfNotPresent", "Never"])] = None
     """As for a container, and with the same default."""
     image_pull_secrets: Annotated[tuple[PullSecret, ...], Schema(maxItems=8)] = ()

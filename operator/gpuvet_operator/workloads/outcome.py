@@ -10,6 +10,7 @@ from gpuvet.model.report import Check, Finding, Report, Severity, finding
 from gpuvet.model.termination import read_message
 from gpuvet.model.text import plain
 from gpuvet_operator.api.pod import WORKLOAD, Pod, Stage
+from gpuvet_operator.api.request import Recording
 from gpuvet_operator.api.workload import Workload
 from gpuvet_operator.pods.job import Job
 from gpuvet_operator.pods.outcome import (
@@ -25,6 +26,7 @@ from gpuvet_operator.pods.outcome import (
 )
 from gpuvet_operator.pods.refusals import refusal_finding
 from gpuvet_operator.workloads.podspec import running_time
+from gpuvet_operator.workloads.recording import recording_asked_for
 
 _MOST_FINDINGS, _MOST_EVIDENCE = 5, 8
 _OTHER_PLATFORM = re.compile(
@@ -45,7 +47,9 @@ def deadline(pod: Pod, job: Job, workload: Workload) -> datetime:
     return pod.created + spec.timeout
 
 
-def workload_outcome(pod: Pod, job: Job, workload: Workload, now: datetime) -> Report | NeedsLog | None:
+def workload_outcome(
+    pod: Pod, job: Job, workload: Workload, now: datetime
+) -> Report | Recording | NeedsLog | None:
     """Return None while the pod may yet give an answer."""
     stage = deciding_stage(pod)
     result = _not_started(pod, stage) or _ended(pod, stage)
@@ -58,6 +62,8 @@ def workload_outcome(pod: Pod, job: Job, workload: Workload, now: datetime) -> R
         result = _report(Reason.POD_NOT_STARTED, f"The pod lacks a volume: {pod.sandbox_error}", fix=fix)
     if result is None and (now >= deadline(pod, job, workload) or pod.finished):
         result = _overdue(pod, stage, job)
+    if isinstance(result, Report) and (recording := recording_asked_for(result, pod)):
+        return recording
     return _size_limited(_excusing_our_limit(result, workload)) if isinstance(result, Report) else result
 
 

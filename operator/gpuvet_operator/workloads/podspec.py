@@ -5,12 +5,13 @@ from datetime import timedelta
 
 from gpuvet_operator.api.names import Json
 from gpuvet_operator.api.pod import PROBE, WORKLOAD
-from gpuvet_operator.api.request import Request
+from gpuvet_operator.api.request import Recording, Request
 from gpuvet_operator.api.workload import Volume, Workload
 from gpuvet_operator.pods.job import Job
 from gpuvet_operator.pods.podspec import container, pod, probe_options, with_gpus
 
 _RUNTIME, _PROBE_HOME, _SCRATCH = "/usr/share/gpuvet/portable", "/.gpuvet", "/.gpuvet-scratch"
+_RECORDER, _RECORD = "bin/recorder", f"{_SCRATCH}/command"  # as in portable/recorder.c
 _SHM = "/dev/shm"
 _SLACK = timedelta(seconds=30)  # so that the probe, which can say more, is the first to give up
 
@@ -24,9 +25,13 @@ def workload_pod(job: Job, workload: Workload, node: str, request: Request) -> J
     copier = container(job, PROBE, ["cp", "-R", f"{_RUNTIME}/.", _PROBE_HOME])
     copier["volumeMounts"] = [{"name": "probe", "mountPath": _PROBE_HOME}]
     volumes, mounts = ([], []) if request.lookup else _storage(workload, request)
+    containers = [_container(job, workload, request, mounts)]
+    if request.recording:
+        containers.insert(0, _recorder(job, workload, request.recording))  # the kubelet starts them in order
+        volumes.append({"name": "empty", "emptyDir": {}})
     own = {
         "initContainers": [copier],
-        "containers": [_container(job, workload, request, mounts)],
+        "containers": containers,
         "imagePullSecrets": [*job.config.image_pull_secrets, *workload.image_pull_secrets],
         "dnsPolicy": "ClusterFirst",  # a step may read its data from a Service
         "volumes": [*({"name": name, "emptyDir": {}} for name in ("probe", "scratch")), *volumes],
@@ -35,23 +40,38 @@ def workload_pod(job: Job, workload: Workload, node: str, request: Request) -> J
     return pod(job, node, request, own, [] if request.lookup else [WORKLOAD], longest.total_seconds())
 
 
-def _container(job: Job, workload: Workload, request: Request, mounts: list[Json]) -> Json:
-    arguments = ["--lookup"] if request.lookup else _arguments(job, workload, request)
-    made = container(job, WORKLOAD, [f"{_PROBE_HOME}/gpuvet", "-m", "pod.workload", *arguments])
-    # The image keeps its own environment, and a root that it can write to as it does in production.
+def _of_the_image(job: Job, workload: Workload, name: str, recording: Recording | None) -> Json:
+    """A container with the image's own command and environment, and no GPU."""
+    made = container(job, name, [])
+    del made["command"]
     made["env"] = [entry for entry in made["env"] if entry["name"] == "NVIDIA_VISIBLE_DEVICES"]
-    made["env"] += () if request.lookup else workload.env
-    made["securityContext"]["readOnlyRootFilesystem"] = False
     if (user := workload.run_as_user) is not None:
         made["securityContext"] |= {"runAsUser": user, "runAsGroup": user, "runAsNonRoot": user != 0}
+    # The first run has just pulled it.
+    image, policy = (recording.image, "Never") if recording else (workload.image, workload.pull_policy)
+    return made | {"image": image, "imagePullPolicy": policy}
+
+
+def _recorder(job: Job, workload: Workload, recording: Recording) -> Json:
+    recorder, empty = {"name": "probe", "subPath": _RECORDER}, {"name": "empty"}
+    covers = dict.fromkeys(recording.covers.files, recorder) | dict.fromkeys(recording.covers.folders, empty)
+    mounts = [cover | {"mountPath": path, "readOnly": True} for path, cover in covers.items()]
+    made = _of_the_image(job, workload, "command", recording)
+    return made | {"volumeMounts": [{"name": "scratch", "mountPath": _SCRATCH}, *mounts]}
+
+
+def _container(job: Job, workload: Workload, request: Request, mounts: list[Json]) -> Json:
+    arguments = ["--lookup"] if request.lookup else _arguments(job, workload, request)
+    made = _of_the_image(job, workload, WORKLOAD, request.recording)
+    made["command"] = [f"{_PROBE_HOME}/gpuvet", "-m", "pod.workload", *arguments]
+    made["env"] += () if request.lookup else workload.env
+    made["securityContext"]["readOnlyRootFilesystem"] = False  # as it is in production
     if workload.memory_limit:
         limits = made["resources"].get("limits", {}) | {"memory": workload.memory_limit}
         made["resources"] = made["resources"] | {"limits": limits}
-    made["image"] = workload.image
     # A digest lookup must not pull a large image again after the node has garbage-collected it.
-    made["imagePullPolicy"] = (
-        "Never" if request.lookup and workload.pull_policy != "Always" else workload.pull_policy
-    )
+    if request.lookup and workload.pull_policy != "Always":
+        made["imagePullPolicy"] = "Never"
     made["volumeMounts"] = [
         {"name": "probe", "mountPath": _PROBE_HOME, "readOnly": True},
         {"name": "scratch", "mountPath": _SCRATCH},
@@ -71,6 +91,7 @@ def _arguments(job: Job, workload: Workload, request: Request) -> list[str]:
         "seconds": int(spec.timeout.total_seconds()),
         "secrets": [entry["name"] for entry in workload.env if "secretKeyRef" in entry.get("valueFrom", {})],
         "usualUser": workload.run_as_user is not None,
+        **({"record": _RECORD} if request.recording else {"mayAsk": True}),
     }
     # Kubernetes expands $(NAME) in a command unless the dollar is doubled.
     arguments = [f"--plan={json.dumps(plan)}".replace("$", "$$"), f"--scratch={_SCRATCH}"]

@@ -12,7 +12,7 @@ from gpuvet.model.report import Check, Report, finding
 from gpuvet_operator.api.node import Node
 from gpuvet_operator.api.pod import Pod
 from gpuvet_operator.api.record import LastRun, Record, WorkloadResult, WorkloadState
-from gpuvet_operator.api.request import Request
+from gpuvet_operator.api.request import Recording, Request
 from gpuvet_operator.api.validation import matches
 from gpuvet_operator.api.workload import Workload
 from gpuvet_operator.nodes.freshness import is_stale, maintenance_in_progress
@@ -69,9 +69,12 @@ def follow_workloads(
     results = {w.name: _unless_outdated(record, w, job, node) for w in listed(job, node, record)}
     if pod and pod.request and (workload := awaited(pod, job, node, record)):
         before, at = results[workload.name], now.replace(microsecond=0)
-        result: Report | WorkloadResult | NeedsLog | None = workload_outcome(pod, job, workload, now)
+        result: Report | Recording | WorkloadResult | NeedsLog | None
+        result = workload_outcome(pod, job, workload, now)
         if result is not None and pod.request.lookup:
             result = before and _after_digest_lookup(before, pod, at)
+        elif isinstance(result, Recording):
+            result = _awaiting_recording(before, result, pod, pod.request, workload, at)
         elif isinstance(result, Report):
             result = _result_from(before, result, pod, pod.request, workload, at)
         if isinstance(result, NeedsLog):
@@ -99,6 +102,9 @@ def next_workload_run(record: Record, node: Node, job: Job, now: datetime) -> Wo
     routine = []
     for workload in listed(job, node, record):
         result, request = record.workload(workload.name), request_for(job, workload, node, record)
+        recording = result.state.last_run.request.recording if result else None
+        if recording and recording.spec == request.spec:
+            return WorkloadRun(workload, replace(request, recording=recording), Rank.REQUESTED)
         if result is None or is_unanswered(result, request):
             return WorkloadRun(workload, request, Rank.REQUESTED)
         if (at := _routine_at(result, workload, job)) and now >= at and not node.cordoned:
@@ -190,6 +196,24 @@ def _after_digest_lookup(result: WorkloadResult, pod: Pod, now: datetime) -> Wor
     return seen if same else _withdrawn(seen, "The image's tag now names another image.")
 
 
+def _awaiting_recording(
+    before: WorkloadResult | None,
+    recording: Recording,
+    pod: Pod,
+    asked: Request,
+    workload: Workload,
+    now: datetime,
+) -> WorkloadResult:
+    """The first of two runs answers no request, and an earlier result stands until the second has."""
+    if before is None:
+        state = WorkloadState(LastRun(asked, pod.uid, Verdict.UNKNOWN), now)
+        untried = WorkloadResult(workload.name, workload.image, Verdict.UNKNOWN, now, state)
+        before = _withdrawn(untried, "A second run is to learn the image's ENTRYPOINT and CMD.")
+    run = before.state.last_run
+    run = replace(run, request=replace(run.request, recording=recording), pod_uid=pod.uid)
+    return replace(before, state=replace(before.state, last_run=run))
+
+
 def _result_from(
     before: WorkloadResult | None, report: Report, pod: Pod, asked: Request, workload: Workload, now: datetime
 ) -> WorkloadResult | NeedsLog:
@@ -201,7 +225,7 @@ def _result_from(
         if report.verdict is Verdict.PASSED
         else (before.state.last_run.misses if before and retried else 0) + 1
     )
-    state = WorkloadState(LastRun(asked, pod.uid, report.verdict, misses), now)
+    state = WorkloadState(LastRun(replace(asked, recording=None), pod.uid, report.verdict, misses), now)
     untested = report.reason and report.reason.has(Trait.NO_GPU_TO_TEST)
     if before and same_image and untested and before.verdict is not Verdict.UNKNOWN:
         return replace(before, state=state)  # as for the node, keep the earlier result from this boot

@@ -301,3 +301,51 @@ def test_a_volume_that_cannot_come_is_named_soon(trying, event):
 )
 def test_a_failure_that_may_be_a_volumes_or_the_nodes_is_tried_again(trying, report):
     assert running(says(trying(), report).wait(seconds=30)) == "app"
+
+
+def asking(files=("/lib/ld.so", "/tini"), folders=("/data",)):
+    return outcome(Check.PROGRAM, Reason.NOTHING_TO_JUDGE, covers={"files": files, "folders": folders})
+
+
+def containers(world):
+    return [each["name"] for each in world.pod["spec"]["containers"]]
+
+
+def test_a_second_pod_records_the_command_of_the_very_image_that_the_first_one_searched(trying):
+    secret = {"name": "TOKEN", "valueFrom": {"secretKeyRef": {"name": "s", "key": "k"}}}
+    world = says(trying({"runAsUser": 7, "env": [secret]}), asking())
+    assert result(world) == ("unknown", "Stale")
+    recorder, probe = world.pod["spec"]["containers"]
+    assert {(each["image"], each["imagePullPolicy"]) for each in (recorder, probe)} == {
+        (f"app@{ONE}", "Never")
+    }
+    assert ("command" in recorder, recorder["securityContext"]["runAsUser"]) == (False, 7)
+    assert recorder["env"] == [{"name": "NVIDIA_VISIBLE_DEVICES", "value": "void"}]
+    assert {
+        mount["mountPath"]: mount.get("subPath", mount["name"]) for mount in recorder["volumeMounts"]
+    } == {
+        "/.gpuvet-scratch": "scratch",
+        "/lib/ld.so": "bin/recorder",
+        "/tini": "bin/recorder",
+        "/data": "empty",
+    }
+    assert (running(says(world, PASS)), result(world)) == (None, ("true", None))
+
+
+def test_a_result_stands_between_the_two_runs_and_a_second_run_gets_no_third(trying, measured):
+    world = says(says(trying(), asking()), outcome(Check.PROGRAM, Reason.MISSING_PATH))
+    assert containers(later(world, measured, minutes=1)) == ["workload"]
+    assert (containers(says(world, asking())), result(world)) == (
+        ["command", "workload"],
+        ("false", "MissingPath"),
+    )
+    assert (running(says(world, asking())), result(world)) == (None, ("unknown", "NothingToJudge"))
+
+
+@pytest.mark.parametrize(
+    "files",
+    [[], "/tini", [1], ["tini"], ["/a/../b"], ["/data"], ["/.gpuvet-scratch"], [f"/{n}" for n in range(64)]],
+)
+def test_paths_that_cannot_be_covered_start_no_second_pod(trying, files):
+    world = says(trying(), asking(files))
+    assert (running(world), result(world)) == (None, ("unknown", "NothingToJudge"))

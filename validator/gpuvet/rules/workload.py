@@ -86,30 +86,10 @@ def _is_the_nodes(found: Finding) -> bool:
     return in_layer or found.reason.has(Trait.RUNTIME)
 
 
-def as_a_runtime(inspected: Report) -> Report:
-    """A library that is judged apart from its program tells only whether it suits the driver and the GPUs."""
-    return concluded((f for f in inspected.findings if not f.reason.has(Trait.DEPENDENCY)), inspected.facts)
-
-
-def as_a_step(inspected: Report) -> Report:
-    """A step is judged by running it, so its program need not hold any CUDA code."""
+def needing_no_cuda(inspected: Report) -> Report:
+    """For what need not hold CUDA code, such as a step's program, which is judged by running it."""
     kept = (found for found in inspected.findings if found.reason is not Reason.NOTHING_TO_JUDGE)
     return concluded(kept, inspected.facts)
-
-
-def runtime_findings(runtimes: Sequence[Report], programs: Iterable[Report]) -> Iterator[Finding]:
-    """An image's CUDA runtimes are alternatives, and matter only if no named program has one of its own."""
-    inputs = (needs for p in programs if p.facts.inspection for needs in p.facts.inspection.inputs)
-    named = any(needs.cuda_runtime for needs in inputs)
-    decide = not named and all(runtime.verdict is Verdict.FAILED for runtime in runtimes)
-    for found in (found for runtime in runtimes for found in runtime.findings):
-        if decide or found.verdict is Verdict.PASSED:
-            yield found
-        elif found.severity is Severity.ERROR:
-            text = f"{found.message} This matters only if that runtime is used."
-            yield replace(found, severity=Severity.WARNING, message=text)
-        else:  # a runtime that could not be read
-            yield replace(found, severity=Severity.INFO) if named or len(runtimes) > 1 else found
 
 
 def concluded(findings: Iterable[Finding], facts: Facts) -> Report:

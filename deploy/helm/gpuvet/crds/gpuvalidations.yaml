@@ -320,7 +320,8 @@ spec:
                       maxLength: 63
                       pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                     image:
-                      description: It needs glibc, but no shell and no Python. Its ENTRYPOINT is not run.
+                      description: It needs glibc, but no shell and no Python. Its ENTRYPOINT and CMD are inspected,
+                        and not run.
                       type: string
                       maxLength: 512
                       pattern: ^\S+$

@@ -20,6 +20,7 @@ cd "$1"
 mount --bind -o ro "$2" .gpuvet
 mount --bind /dev/null dev/null
 mount -t proc none proc
+if [ -d volume ]; then mount --bind volume volume; fi
 shift 2
 exec "$@"
 """
@@ -62,7 +63,12 @@ class Result:
 
     @property
     def told(self):
-        return [f"{f.severity} {f.reason}" for f in self.findings]
+        return [f"{f.severity} {f.reason}" for f in self.findings if "basis" not in f.evidence]
+
+    @property
+    def basis(self):
+        (found,) = (f for f in self.findings if "basis" in f.evidence)
+        return found.message
 
     @property
     def tail(self):
@@ -104,6 +110,18 @@ class Container:
         command = [*outside, self.root, self._portable, "env", "-i", *entries, *inside, *probe]
         return subprocess.run(command, capture_output=True, text=True, timeout=60)
 
+    def record(self, covers, *command):
+        """Start the command as the second run's other container does, and return the plan for the probe."""
+        recorder = self._portable / "bin/recorder"
+        cover = "".join(f"mount --bind {recorder} .{path}\n" for path in covers["files"])
+        script = f'cd {self.root}\n{cover}mount --bind scratch .gpuvet-scratch\nexec "$@"'
+        inside = ("unshare", f"--root={self.root}", f"--setuid={USER}", f"--setgid={USER}")
+        (self.root / ".gpuvet-scratch").mkdir(exist_ok=True)
+        outside = ("unshare", "--mount", "--net", "sh", "-ec", script, "sh")
+        done = subprocess.run([*outside, *inside, *command], capture_output=True, timeout=60)
+        assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")
+        return {"record": "/scratch/command"}
+
     def validate(self, *args, env=None, last_timeout=20, steps=None, **plan):
         """Return the result, holding it to what the operator relies on."""
         plan["steps"] = [
@@ -119,6 +137,7 @@ class Container:
         assert done.stdout.splitlines()[-1] == log_line(report)
         assert done.returncode == EXIT_CODES[report.verdict]
         assert (report.verdict == "Failed") == any(f.severity == "error" for f in report.findings)
+        assert (report.verdict == "Passed") == any("basis" in f.evidence for f in report.findings)
         contexts = [call.gpu for call in self._machine.calls() if call.kind == "context"]
         self._machine.call_log.write_text("")
         return Result(report.verdict, report.findings, done.stdout, contexts)

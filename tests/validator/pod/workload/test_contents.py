@@ -18,14 +18,14 @@ VENV = {"PATH": "/opt/venv/bin:/bin"}
 def test_the_images_only_runtime_decides_though_the_kernel_passes(container, bare, folder, env):
     result = container(bare.plus(runtime("13.0", folder), **env), **ON_550).validate(steps={"any": "app"})
     assert (result.told, result.step, result.contexts) == (["error DriverTooOld"], None, [0])
-    assert result.cause.evidence["input"].startswith(folder)
+    assert result.cause.evidence["path"].startswith(folder)
 
 
-def test_a_runtime_that_may_be_unused_only_warns(container, bare):
+def test_a_toolkit_that_nothing_uses_fails_nothing(container, bare):
     image = bare.plus(runtime("13.0", TOOLKIT) | runtime("12.9", WHEEL) | cuda_program("12.9", "/srv"))
     box = container(image.plus({"/opt/venv/bin/python": app()}), **ON_550)
     for result in (box.validate(steps={"try": "/opt/venv/bin/python"}), box.validate(inspect=["/srv"])):
-        assert (result.headline, result.told[0]) == ("Passed", "warning DriverTooOld")
+        assert (result.headline, "/srv/app" in result.basis) == ("Passed", True)
 
 
 def test_a_working_compat_library_raises_the_cuda_level(container, bare):
@@ -35,7 +35,7 @@ def test_a_working_compat_library_raises_the_cuda_level(container, bare):
 
 
 def test_a_requirement_that_the_runtime_let_through_only_warns(container):
-    result = container(**ON_550).validate(env={"NVIDIA_REQUIRE_CUDA": "cuda>=13.0"}, inspect=["/bin/app"])
+    result = container(**ON_550).validate(env={"NVIDIA_REQUIRE_CUDA": "cuda>=13.0"})
     assert (result.headline, result.told) == ("Passed", ["warning RequirementNotMet"])
 
 

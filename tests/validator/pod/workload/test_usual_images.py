@@ -67,7 +67,7 @@ def test_an_environment_that_only_the_entrypoint_activates(container, bare, fold
 
 def test_what_only_the_images_own_user_may_do_fails_nothing(container, bare):
     files = {"/root/uv/bin/python": app(), "/opt/venv/bin/python": Link("/root/uv/bin/python")}
-    box = container(bare.plus(files | runtime("13.0", "/root/uv/lib"), PATH="/opt/venv/bin:/bin"), **node())
+    box = container(bare.plus(files | runtime("12.9", "/root/uv/lib"), PATH="/opt/venv/bin:/bin"), **node())
     write = {"write": "app copy /etc/ld.so.conf /opt/out"}
     assert box.validate(steps={"plain": "app exit 1"}).headline == "Failed: CommandFailed"
     assert box.validate(steps=write, usualUser=True).headline == "Failed: CommandFailed"
@@ -79,6 +79,7 @@ def test_what_only_the_images_own_user_may_do_fails_nothing(container, bare):
         box.validate(steps={"import": lost}, env={"PATH": "/root/.local/bin:/bin"}),
         box.validate(inspect=["/root/uv"]),
         box.validate(env={"PATH": "/root/uv/bin"}),
+        box.validate(),
     ):
         assert (result.headline, "runAsUser" in result.cause.fix) == ("Unknown: UnreadableFile", True)
 

@@ -17,3 +17,5 @@ class Plan:
     steps: tuple[Step, ...] = ()
     secrets: tuple[str, ...] = ()  # the variables whose values came from Secrets
     usual_user: bool = False  # the workload names its user, so what is denied to us is denied to its pods
+    may_ask: bool = False  # for a second run, in which the image's command is recorded
+    record: str | None = None  # in that run, the file that the command is written to

@@ -11,6 +11,7 @@ from pathlib import Path
 from gpuvet.collect.host import stages
 from gpuvet.collect.process.secrets import Secrets, secret_variables
 from gpuvet.diagnose.outcome import EXIT_CODES, internal_error
+from gpuvet.model import covers
 from gpuvet.model.codec import decode
 from gpuvet.model.facts import Facts, Target
 from gpuvet.model.reasons import Reason, Trait, Verdict
@@ -26,8 +27,10 @@ from gpuvet.pod.workload.step import StepFailure, run_step
 from gpuvet.pod.workload.user import step_environment
 from gpuvet.rules.process import as_side_note
 from gpuvet.rules.workload import AssumedUser, concluded, judge_image, usable_gpus, why_busy
+from gpuvet.rules.workload_files import asking_for_the_command, basis_of_a_pass
 
 _MOST_FINDINGS = 12
+_MOST_IN_A_PASS = 5  # as many as the operator keeps, so that the last, which says what it rests on, is kept
 
 
 def validate(plan_json: str, options: stages.Options, scratch: Path, message: Path) -> int:
@@ -60,10 +63,12 @@ def validate(plan_json: str, options: stages.Options, scratch: Path, message: Pa
 
 
 def _hidden(found: Finding, secrets: Secrets) -> Finding:
-    """A step's name is in the spec for all to read, and has to reach the operator as it is."""
+    """A step's name and the paths to cover have to reach the operator as they are."""
     hidden = secrets.hide_in(found)
     return replace(
-        hidden, evidence=hidden.evidence | {k: v for k, v in found.evidence.items() if k == "step"}
+        hidden,
+        evidence=hidden.evidence
+        | {k: v for k, v in found.evidence.items() if k in ("step", covers.EVIDENCE)},
     )
 
 
@@ -81,8 +86,10 @@ class _Session:
         measured = add_vectors(stages.libcuda_stage(Facts(), self._options), self._options)
         checks = judge_image(measured)
         facts, self._gpus = checks.facts, usable_gpus(measured)
-        contents = inspect_contents(self._plan, facts, until)
+        contents = inspect_contents(self._plan, facts, until, failed=checks.verdict is Verdict.FAILED)
         image = concluded([*checks.findings, *contents.findings], facts)
+        if contents.survey.covers:
+            return concluded([asking_for_the_command(contents.survey.covers)], facts), ()
         # A problem found in a step's program stops no step: running it will confirm or refute it.
         programs, failure = dict(contents.programs), None
         for step in self._plan.steps if self._gpus and image.verdict is not Verdict.FAILED else ():
@@ -98,7 +105,11 @@ class _Session:
         if contents.assumed_user:
             predicted = [contents.assumed_user.excuse(found) for found in predicted]
         findings = [*(failure.findings if failure else ()), *image.findings, *predicted]
-        return concluded(findings, facts), failure.tail if failure else ()
+        report = concluded(findings, facts)
+        if report.verdict is Verdict.PASSED:
+            basis = basis_of_a_pass(contents.survey, self._plan.inspect, len(self._plan.steps))
+            report = replace(report, findings=(*report.findings[: _MOST_IN_A_PASS - 1], basis))
+        return report, failure.tail if failure else ()
 
     def _run_step(self, step: Step, live: Report, assumed_user: AssumedUser | None) -> StepFailure | None:
         self._write_provisional_report(step)
