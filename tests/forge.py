@@ -141,12 +141,31 @@ def write(top, files):
     return top
 
 
-def wheel(path, files, requires=()):
-    metadata = "Name: demo\n" + "".join(f"Requires-Dist: {line}\n" for line in requires)
+def distribution(name, files, requires=(), version="1", site=""):
+    """The files of a Python package as pip installs it in the folder `site`."""
+    info = f"{name.replace('-', '_')}-{version}.dist-info"
+    metadata = f"Name: {name}\nVersion: {version}\n" + "".join(f"Requires-Dist: {r}\n" for r in requires)
+    record = "".join(f"{path},sha256=x,1\r\n" for path in files)
+    files = files | {f"{info}/METADATA": metadata.encode(), f"{info}/RECORD": record.encode()}
+    return {f"{site}/{path}".lstrip("/"): content for path, content in files.items()}
+
+
+def zipped(path, files):
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, content in (files | {"demo-1.dist-info/METADATA": metadata}).items():
+        for name, content in files.items():
             archive.writestr(name, content)
     return path
+
+
+def wheel(path, files, requires=(), name="demo", version="1"):
+    return zipped(path, distribution(name, files, requires, version))
+
+
+def static_runtime(level, *, names=b"", apart=0):
+    """Arguments for `elf`. `apart` bytes of the program's own lie between the runtime's strings."""
+    get_version = b"\xc7\x07" + struct.pack("<I", level) + b"\x31\xc0\xc3"
+    rodata = b"/cudart.shm.%x\0" + bytes(apart) + b"libcuda.so.1\0" + names
+    return {"rodata": rodata, "sections": {".text": get_version * 2 if level else b"\xc3"}}
 
 
 def tar(files):

@@ -10,7 +10,7 @@ from gpuvet_lab.cache import REPO, cached
 from gpuvet_lab.conda import conda_prefix
 
 COMPAT_VERSION = "575.57.08"
-NVCC_VERSIONS = {"12.9": "12.9.86", "13.0": "13.0.88"}
+NVCC_VERSIONS = {"12.4": "12.4.131", "12.9": "12.9.86", "13.0": "13.0.88"}
 TORCH = "torch==2.16.0"
 
 # conda-forge's word for this machine, and NVIDIA's.

@@ -157,6 +157,7 @@ class Program:
     package: Distribution | None = None  # what a wheel or a conda package says of itself
     suffixes: dict[str, int] = field(default_factory=dict)  # how many of its files end in each
     libcuda: tuple[OwnLibcuda, ...] = ()
+    absent: frozenset[str] = frozenset()  # CUDA libraries that its files name, and that are nowhere found
     require: dict[str, str] = field(default_factory=dict)  # the NVIDIA_REQUIRE_* in force
     cpu: str | None = None  # an image's platform
     own_glibc: str | None = None

@@ -1,6 +1,7 @@
 """What the names of Python and conda packages say of CUDA, and which build to install for which CUDA."""
 
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from gpuvet.nvidia.libraries import cuda_of, from_any_linux, from_toolkit, stem
@@ -94,7 +95,7 @@ class TorchIndex(NamedTuple):
     archs: range  # what its newest PyTorch is built for
 
 
-# Newest first, from the table of CUDA builds in PyTorch's RELEASE.md.
+# In the order of preference, with the lists of architectures in PyTorch's build scripts.
 TORCH_INDEXES = (
     TorchIndex("cu130", "13.0", range(75, 122)),
     TorchIndex("cu126", "12.6", range(50, 91)),
@@ -113,17 +114,19 @@ _BUILDS: dict[str, dict[int, str]] = {
     r"faiss-gpu-cu\d+": {11: "faiss-gpu-cu11", 12: "faiss-gpu-cu12"},
     r"tensorrt-cu\d+(?:-bindings|-libs)?": {11: "tensorrt-cu11", 12: "tensorrt-cu12", 13: "tensorrt-cu13"},
     "tensorflow": {11: "tensorflow[and-cuda]==2.14.*"},
-    "onnxruntime-gpu": {11: "onnxruntime-gpu==1.18.*", 12: "onnxruntime-gpu==1.23.*"},
+    "onnxruntime-gpu": {11: "onnxruntime-gpu==1.18.*", 12: "onnxruntime-gpu==1.26.*"},
     "ctranslate2": {11: "ctranslate2==3.24.*"},
-    "xgboost": {11: "xgboost==2.1.*", 12: "xgboost==3.2.*"},
-    "warp-lang": {12: "warp-lang==1.12.*"},
+    "xgboost": {11: "xgboost==2.0.*", 12: "xgboost==3.2.*"},
+    "warp-lang": {12: "warp-lang==1.17.*"},
 }
+_ONLY_FOR = {"faiss-gpu-cu11": range(70, 90), "faiss-gpu-cu12": range(70, 90)}  # they have no PTX
 
 
-def build_for(name: str, cuda: int) -> str | None:
-    """Return a pip requirement for a package's build for a major version of CUDA."""
+def build_for(name: str, cuda: int, archs: Iterable[int]) -> str | None:
+    """Return a pip requirement for a package's build for a major version of CUDA, and for these GPUs."""
     for pattern, builds in _BUILDS.items():
         if re.fullmatch(pattern, name):
-            return builds.get(cuda)
+            build = builds.get(cuda)
+            return None if build in _ONLY_FOR and not set(archs) <= set(_ONLY_FOR[build]) else build
     # NVIDIA and RAPIDS publish each of these for both.
     return f"{name[:-2]}{cuda}" if name.endswith("-cu13") and cuda == 12 else None

@@ -117,8 +117,9 @@ def test_every_gpu_of_a_mixed_target_is_judged(app):
     assert "sm_75 and sm_80" in fix(report)
 
 
-def test_ptx_as_text_with_names_as_hints(app):
-    program = app(rodata=b"libcublas.so.12libcuda.so" + ptx_text("8.8", 80) * 3)
+def test_ptx_as_text_with_names_as_hints(app, tmp_path):
+    program = app(rodata=b"libcublas.so.12libcuda.so" + ptx_text("8.8", 80) * 3, runpath="$ORIGIN")
+    write(tmp_path, {"libcublas.so.12": elf()})
     report = inspect(program, "--driver", "550")
     assert outcome(report) == "PtxTooNew"
     [file] = needs(report)["files"]

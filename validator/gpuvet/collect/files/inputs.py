@@ -72,6 +72,10 @@ def _of_an_interpreter(name: str, environ: Mapping[str, str], budget: Budget) ->
 
 
 def _what_else(name: str, start: bytes) -> str:
+    if is_interpreter(name) and start.startswith(b"#!"):
+        return (
+            "a shim, as pyenv's. Name the Python that `python -c 'import sys; print(sys.executable)'` prints"
+        )
     by_start = (what for magic, what in _OTHER_FORMATS.items() if re.match(magic, start, re.DOTALL))
     by_name = (what for form, what in _OTHER_NAMES.items() if re.fullmatch(form, name))
     return next(by_start, None) or next(by_name, None) or (f"not {_KINDS}" if start else "empty")

@@ -9,12 +9,12 @@ from gpuvet.collect.files.binaries.data import BadBinary
 from gpuvet.collect.files.binaries.elf import NotAProgram
 from gpuvet.collect.files.environments import Interpreter, Owners, interpreter_at
 from gpuvet.collect.files.loader import Found, LoadedObject, Loader, link_to, shortfalls
-from gpuvet.collect.files.tree import within
+from gpuvet.collect.files.tree import Content, within
 from gpuvet.model.facts import Candidate
 from gpuvet.model.needs import Link
 from gpuvet.model.programs import OFF_PATH, Binary, Distribution, ElfFile, Kind, OwnLibcuda, Program
 from gpuvet.model.versions import newest_symbol_version
-from gpuvet.nvidia.libraries import LIBCUDA, LIBCUDA_LINK, from_driver
+from gpuvet.nvidia.libraries import LIBCUDA, LIBCUDA_LINK, cuda_of, from_driver
 from gpuvet.nvidia.packages import supplier
 from gpuvet.rules.program.evidence import uses_cuda
 
@@ -61,16 +61,32 @@ class Scanner:
     def _search(self, places: Sequence[str]) -> None:
         tree = self.loader.tree
         self._places = tuple(p for p in places if not any(within(p, other) for other in {*places} - {p}))
-        for path, content in (found for place in self._places for found in tree.walk(place)):
-            if isinstance(content, Binary):
-                self._files[path] = content
-                for name in {posixpath.basename(path), content.soname or ""} - {""}:
-                    self._by_name.setdefault(name, []).append(path)
-            elif isinstance(content, BadBinary):
-                if not isinstance(content, NotAProgram):
-                    self._unreadable[path] = str(content)
-            elif _is_library(path) and not self._searched(tree.real(path) or path):
-                self._not_followed.append(path)
+        for place in self._places:
+            for path, content in tree.walk(place):
+                if isinstance(content, str):
+                    self._link(path)
+                else:
+                    self._add(path, content)
+
+    def _add(self, path: str, content: Content | str) -> None:
+        if isinstance(content, Binary):
+            self._files[path] = content
+            for name in {posixpath.basename(path), content.soname or ""} - {""}:
+                self._by_name.setdefault(name, []).append(path)
+        elif isinstance(content, BadBinary) and not isinstance(content, NotAProgram):
+            self._unreadable[path] = str(content)
+
+    def _link(self, path: str) -> None:
+        """uv, Nix and Spack can make an environment of links. Only an interpreter's are followed."""
+        tree = self.loader.tree
+        real = tree.real(path) if _is_library(path) or _is_package(path) else None
+        if real is None or self._searched(real):
+            return
+        if self.kind is not Kind.ENVIRONMENT:
+            self._not_followed.append(path)
+            return
+        for found, content in tree.walk(real):
+            self._add(path + found.removeprefix(real), content)
 
     def _searched(self, path: str) -> bool:
         return any(within(path, place) for place in self._places)
@@ -113,10 +129,19 @@ class Scanner:
             package=self.package,
             suffixes=dict(self.loader.tree.suffixes),
             libcuda=tuple(self._libcudas([requester for closure in closures for requester, _ in closure])),
+            absent=self._absent([*parts, *(part for closure in closures for _, part in closure)]),
             unreadable=tuple((broken | self._unreadable).items()),
             not_followed=tuple(self._not_followed),
         )
         return self._with_libc(program) if program.self_contained else program
+
+    def _absent(self, parts: Iterable[ElfFile]) -> frozenset[str]:
+        named = {name: part for part in parts for name in part.binary.opens if cuda_of(name)}
+        return frozenset(
+            name
+            for name, part in named.items()
+            if name not in self._by_name and not self.loader.find(name, LoadedObject(part.path, part.binary))
+        )
 
     def _with_owners(self, parts: Sequence[ElfFile], pythons: Sequence[Interpreter]) -> Iterable[ElfFile]:
         owner = Owners(self.loader.tree, self._places, pythons).of
@@ -194,6 +219,10 @@ class Scanner:
 
 def _is_library(path: str) -> bool:
     return ".so" in posixpath.basename(path)
+
+
+def _is_package(path: str) -> bool:
+    return posixpath.dirname(path).endswith("-packages") and "." not in posixpath.basename(path)
 
 
 def requirements_in(environ: Mapping[str, str]) -> dict[str, str]:

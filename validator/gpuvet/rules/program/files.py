@@ -161,7 +161,8 @@ class FileJudge:
         quiet = (
             component.optional and not self._program.is_package and not any(uses_cuda(p.binary) for p in left)
         )
-        for problem in (problem for part in left for problem in self._libraries(part)):
+        # One build's libraries are enough: the newest of those that lack the fewest.
+        for problem in self._libraries(min(reversed(left), key=lambda part: len(part.missing))):
             yield (Severity.INFO, problem) if quiet else weigh(problem, decides=not component.optional)
         if all(doubts := [self._doubts(part) for part in left]):
             yield from map(weigh, doubts[0])

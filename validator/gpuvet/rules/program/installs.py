@@ -1,11 +1,12 @@
 """The commands that install builds of Python packages which fit a machine, where the tables know them."""
 
+import re
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from gpuvet.model.machine import Machine
-from gpuvet.model.programs import Distribution, Installer
+from gpuvet.model.programs import Distribution, ElfFile, Installer
 from gpuvet.model.reasons import Reason, Trait
 from gpuvet.model.requirements import CudaSupport
 from gpuvet.model.text import some
@@ -24,6 +25,8 @@ from gpuvet.rules.cuda import Driver
 from gpuvet.rules.problem import Problem
 from gpuvet.rules.program.roles import FileRoles
 
+Command = tuple[str, Sequence[Distribution]]  # with the packages that it replaces
+
 
 class Installs(NamedTuple):
     builds: str | None = None  # a sentence with the commands that get other builds
@@ -31,85 +34,101 @@ class Installs(NamedTuple):
     libraries: tuple[tuple[str, str], ...] = ()  # a missing library, and the requirement that brings it
 
 
-def fitting_major(machine: Machine) -> int | None:
-    """The newest major version of CUDA that the driver runs and that builds for every GPU."""
+def _fitting_majors(machine: Machine) -> list[int]:
+    """The major versions of CUDA that the driver runs and that build for every GPU, newest first."""
     driver = Driver.of(machine, own_libraries=True)
-    runs = [major for major in FAMILIES if driver.support(str(major)) is not CudaSupport.NONE]
-    major = max((major for major in runs if major <= (last_cuda(machine.cards) or major)), default=None)
-    return major if major and (major,) >= order(first_cuda(machine.cards))[:1] else None
+    first, last = (order(first_cuda(machine.cards)) or (0,))[0], last_cuda(machine.cards) or max(FAMILIES)
+    runs = (major for major in FAMILIES if driver.support(str(major)) is not CudaSupport.NONE)
+    return sorted((major for major in runs if first <= major <= last), reverse=True)
+
+
+def _archs(machine: Machine) -> list[int]:
+    return list(filter(None, map(arch_of, machine.cards)))
 
 
 def torch_command(names: Iterable[str], machine: Machine) -> str | None:
-    major, archs = fitting_major(machine) or 0, list(filter(None, map(arch_of, machine.cards)))
-    fits = (i for i in TORCH_INDEXES if order(i.cuda)[0] <= major and all(arch in i.archs for arch in archs))
-    index = next(fits, None)
-    return index and _pip("install --force-reinstall", [*names, "--index-url", TORCH_INDEX_URL + index.name])
+    for index in TORCH_INDEXES:
+        if order(index.cuda)[0] in _fitting_majors(machine) and set(_archs(machine)) <= set(index.archs):
+            return _typed(
+                "pip install --force-reinstall", [*names, "--index-url", TORCH_INDEX_URL + index.name]
+            )
+    return None
 
 
-def _pip(action: str, words: Iterable[str]) -> str:
-    return f"pip {action} {shlex.join(dict.fromkeys(words))}"
+def _typed(command: str, words: Iterable[str]) -> str:
+    return f"{command} {shlex.join(dict.fromkeys(words))}"
 
 
 def installs_for(problems: Sequence[Problem], roles: FileRoles, machine: Machine) -> Installs:
-    to_replace: dict[Distribution, Problem] = {}
-    for problem in problems:
-        if problem.distribution and problem.reason.has(Trait.CUDA_BUILD):
-            to_replace.setdefault(problem.distribution, problem)
-    commands, left = _commands(to_replace, roles, machine)
+    cuda_builds = [problem for problem in problems if problem.reason.has(Trait.CUDA_BUILD)]
     # Those builds would be for the same CPU and glibc.
-    if not to_replace or any(p.reason in (Reason.WRONG_ARCHITECTURE, Reason.GLIBC_TOO_OLD) for p in problems):
-        commands, left = [], list(dict.fromkeys(p.distribution for p in problems if p.distribution))
-    fixed = some([package.name for package in to_replace if package not in left])
-    sentence = f"Install a build of {fixed} that fits: `{' && '.join(commands)}`." if commands else None
-    return Installs(sentence, tuple(package.name for package in left), tuple(_wheels(problems, roles)))
-
-
-def _commands(
-    to_replace: dict[Distribution, Problem], roles: FileRoles, machine: Machine
-) -> tuple[list[str], list[Distribution]]:
-    """Return the commands, and the packages that they leave as they are."""
-    major = fitting_major(machine)
-    from_pip = [package for package in to_replace if package.installer is Installer.PIP]
-    torch = [package.name for package in from_pip if package.name in FROM_TORCH_INDEX]
-    # PyTorch's companions are each built for one build of it, so they change together.
-    installed = [c.distribution.name for c in roles.components if c.distribution] if torch else []
-    for_torch = torch and torch_command(["torch", *(n for n in installed if n in FROM_TORCH_INDEX)], machine)
-    builds = {
-        package: build
-        for package in from_pip
-        if major and _cuda_of(package, roles) != major and (build := build_for(package.name, major))
-    }
-    # Two builds of one package would share its files.
-    renamed = [
-        p.name for p, build in builds.items() if p.name != name_in(build) and not roles.program.is_package
+    ported = any(problem.reason in (Reason.WRONG_ARCHITECTURE, Reason.GLIBC_TOO_OLD) for problem in problems)
+    unfit = _packages(problem for problem in cuda_builds if problem.fatal and not ported)
+    # A name from the input becomes a word of a command, and must not read as an option.
+    named = [package for package in unfit if re.fullmatch(r"[A-Za-z0-9][\w.-]*", package.name)]
+    commands = [
+        *_from_pypi([each for each in named if each.installer is Installer.PIP], roles, machine),
+        *_from_torch_index([each for each in named if each.installer is Installer.PIP], roles, machine),
+        *_from_conda([each for each in named if each.installer is Installer.CONDA], roles, machine),
     ]
-    from_conda = [package for package in to_replace if package.installer is Installer.CONDA and major]
-    from_conda = [package for package in from_conda if _cuda_of(package, roles) != major]
-    commands = (
-        renamed and _pip("uninstall -y", renamed),
-        builds and _pip("install", builds.values()),
-        for_torch,
-        from_conda
-        and f"conda install {shlex.join([*(p.name for p in from_conda), f'cuda-version={major}.*'])}",
+    replaced = [package.name for _, packages in commands for package in packages]
+    typed = " && ".join(command for command, _ in commands)
+    at_fault = _packages(problems if ported else cuda_builds)
+    return Installs(
+        f"Install another build of {some(replaced)}: `{typed}`." if commands else None,
+        tuple(package.name for package in at_fault if package.name not in replaced),
+        tuple(_wheels(problems, roles)),
     )
-    done = {*builds, *from_conda, *(package for package in from_pip if for_torch and package.name in torch)}
-    return [each for each in commands if isinstance(each, str)], [p for p in to_replace if p not in done]
 
 
-def _cuda_of(package: Distribution, roles: FileRoles) -> int | None:
-    files = (part for part in roles.deciding if part.distribution == package)
-    versions = (each.versions[0] for part in files for each in roles.evidence(part)[:1])
+def _packages(problems: Iterable[Problem]) -> list[Distribution]:
+    return list(dict.fromkeys(problem.distribution for problem in problems if problem.distribution))
+
+
+def _other_majors(package: Distribution, roles: FileRoles, machine: Machine) -> list[int]:
+    own = _major((part for part in roles.deciding if part.distribution == package), roles)
+    return [major for major in _fitting_majors(machine) if major != own]
+
+
+def _from_pypi(unfit: Sequence[Distribution], roles: FileRoles, machine: Machine) -> Iterator[Command]:
+    builds = {}
+    for package in unfit:
+        offers = (build_for(package.name, m, _archs(machine)) for m in _other_majors(package, roles, machine))
+        if build := next(filter(None, offers), None):
+            builds[package] = build
+    # Two builds of one package would share its files.
+    renamed = [package.name for package, build in builds.items() if package.name != name_in(build)]
+    if renamed and not roles.program.is_package:
+        yield _typed("pip uninstall -y", renamed), []
+    if builds:
+        yield _typed("pip install", builds.values()), list(builds)
+
+
+def _from_torch_index(unfit: Sequence[Distribution], roles: FileRoles, machine: Machine) -> Iterator[Command]:
+    """PyTorch's companions are each built for one build of it, so they change together."""
+    installed = (each.distribution.name for each in roles.components if each.distribution)
+    command = torch_command(["torch", *(name for name in installed if name in FROM_TORCH_INDEX)], machine)
+    if command and (packages := [package for package in unfit if package.name in FROM_TORCH_INDEX]):
+        yield command, packages
+
+
+def _from_conda(unfit: Sequence[Distribution], roles: FileRoles, machine: Machine) -> Iterator[Command]:
+    for major in _fitting_majors(machine)[:1]:
+        if packages := [package for package in unfit if major in _other_majors(package, roles, machine)]:
+            yield (
+                _typed("conda install", [*(each.name for each in packages), f"cuda-version={major}.*"]),
+                packages,
+            )
+
+
+def _major(parts: Iterable[ElfFile], roles: FileRoles) -> int | None:
+    versions = (each.versions[0] for part in parts for each in roles.evidence(part)[:1])
     return max((order(version)[0] for version in versions), default=None)
 
 
-def _wheels(problems: Iterable[Problem], roles: FileRoles) -> Iterable[tuple[str, str]]:
+def _wheels(problems: Iterable[Problem], roles: FileRoles) -> Iterator[tuple[str, str]]:
     for problem in problems:
-        package = problem.distribution
-        libraries = problem.evidence.get("libraries", ())
-        if (
-            libraries
-            and package
-            and package.installer is Installer.PIP
-            and (cuda := _cuda_of(package, roles))
-        ):
-            yield from ((name, wheel) for name in libraries if (wheel := wheel_with(name, cuda)))
+        libraries, package = problem.evidence.get("libraries", ()), problem.distribution
+        if libraries and package and package.installer is Installer.PIP:
+            cuda = _major((part for part in roles.deciding if roles.name_of(part) == problem.path), roles)
+            yield from ((name, wheel) for name in libraries if (wheel := wheel_with(name, cuda or 0)))

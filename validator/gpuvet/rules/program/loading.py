@@ -7,7 +7,7 @@ from gpuvet.model.programs import OFF_PATH, ElfFile, Kind, Program
 from gpuvet.model.reasons import Reason
 from gpuvet.model.text import some
 from gpuvet.model.versions import newest_symbol_version, order
-from gpuvet.nvidia.libraries import NVML, from_any_linux, from_toolkit
+from gpuvet.nvidia.libraries import NVML, cuda_of, from_any_linux, from_toolkit, stem
 from gpuvet.rules.problem import Problem
 
 _TOOLCHAIN = ("GLIBC_", "GLIBCXX_", "CXXABI_", "GCC_")
@@ -78,6 +78,9 @@ def library_problems(name: str, part: ElfFile, program: Program, machine: Machin
         text = f"{name} needs {some(missing, 8)}, which {where}."
         text += "" if certain else " The target has to supply that."
         yield Problem(Reason.MISSING_LIBRARY, text, name, certain, evidence={"libraries": missing[:32]})
+    if certain and part.inside and (absent := _opened_and_absent(part, program)):
+        text = f"{name} can open {some(absent)} at run time, which is not found. It fails if it needs that."
+        yield Problem(Reason.MISSING_LIBRARY, text, name, fatal=False, evidence={"libraries": absent})
     for link in part.links:
         if link.found_through == OFF_PATH and part.binary.executable:
             text = f"{name} needs {link.name}, and {link.path} is not on the loader's path."
@@ -88,3 +91,14 @@ def library_problems(name: str, part: ElfFile, program: Program, machine: Machin
             install = "" if link.name == NVML else ", and install the real library"
             step = f"Take the stubs folder off the loader's path{install}."
             yield Problem(Reason.MISSING_LIBRARY, text, name, certain, step)
+
+
+def _opened_and_absent(part: ElfFile, program: Program) -> list[str]:
+    """A file may try several versions of a library, so one that is found is enough."""
+    binary = part.binary
+    if from_toolkit(binary.soname or ""):
+        return []
+    named = [name for name in binary.opens if cuda_of(name)]
+    found = {stem(name) for name in (*binary.needed, *named) if name not in program.absent}
+    found |= {"cudart"} if binary.static_cudart else set()
+    return list({stem(name): name for name in named if stem(name) not in found}.values())

@@ -36,6 +36,10 @@ def nothing_to_judge(roles: FileRoles, machine: Machine) -> Iterator[Problem]:
     if not (without_cuda or any(map(roles.can_judge, roles.deciding))):
         text, step = _foreign(roles.program) or _no_cuda(roles)
         yield Problem(Reason.NOTHING_TO_JUDGE, text, fatal=False, step=step)
+    elif links := [path for path in roles.program.not_followed if "-packages/" in path]:
+        text = f"Packages in {roles.program.name} are links that lead out of it: {some(links, 3)}."
+        step = "Inspect the environment's `python`, for which such links are followed."
+        yield Problem(Reason.NOTHING_TO_JUDGE, text, fatal=False, step=step)
 
 
 def _torch_without_cuda(roles: FileRoles, machine: Machine) -> Iterator[Problem]:
@@ -98,7 +102,7 @@ def _no_cuda(roles: FileRoles) -> tuple[str, str]:
     if program.package and (cuda := cuda_in_name(program.package.name)):
         text += f" Only its name says CUDA {cuda}."
     if program.not_followed:
-        return f"{text} Links that lead out of it were not followed.", "Inspect the folder that they lead to."
+        return f"{text} Links that lead out of it were not followed.", "Inspect its `python`, or where they lead."
     if program.is_package:
         return text, _INSTALLED
     if program.kind is not Kind.FOLDER or parts:
