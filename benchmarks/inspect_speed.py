@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from gpuvet_lab import nvidia
 
-LEAST_RATIO, MOST_SECONDS, MOST_MB = 30, 5, 300
+LEAST_RATIO, MOST_SECONDS, MOST_MB = 50, 3, 100
 ROUNDS = 5
 INSPECT = (sys.executable, "-m", "gpuvet", "inspect", "--driver", "580.95.05", "--gpu", "sm_89")
 

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import json
 import os
 import random
 import subprocess
@@ -61,7 +62,7 @@ def objects(tmp_path_factory):
         {
             "ld.lld": f'#!/bin/sh\nexec {sys.executable} -m ziglang ld.lld "$@"\n'.encode(),
             "main.c": b"int go(void); int main(void) { return go(); }",
-            "texts.c": f"const char *texts[] = {{{','.join(f'{chr(34)}{t}{chr(34)}' for t in TEXTS)}}};".encode(),
+            "texts.c": f"const char *texts[] = {{{json.dumps(TEXTS)[1:-1]}}};".encode(),
         },
     )
     (folder / "ld.lld").chmod(0o755)
@@ -69,16 +70,24 @@ def objects(tmp_path_factory):
 
     @functools.cache
     def kernels(version, code):
-        source = MAIN.replace("LAUNCH", "") if code == "none" else KERNEL + MAIN.replace("LAUNCH", "k<<<1, 1>>>(p);")
+        source = (
+            MAIN.replace("LAUNCH", "")
+            if code == "none"
+            else KERNEL + MAIN.replace("LAUNCH", "k<<<1, 1>>>(p);")
+        )
         name = write(folder, {f"{version}-{code}.cu": source.encode()}) / f"{version}-{code}.cu"
-        flags = ["-allow-unsupported-compiler", "-Xcompiler=-fPIC", f"-gencode=arch=compute_80,code={CODES[code]}"]
+        flags = [
+            "-allow-unsupported-compiler",
+            "-Xcompiler=-fPIC",
+            f"-gencode=arch=compute_80,code={CODES[code]}",
+        ]
         subprocess.run([nvidia.nvcc(version), *flags, "-c", name], cwd=folder, check=True)
         return name.with_suffix(".o")
 
     return folder, kernels
 
 
-@pytest.mark.parametrize("build", builds(), ids=lambda build: "-".join(map(str, build)))
+@pytest.mark.parametrize("build", list(builds()), ids=lambda build: "-".join(map(str, build)))
 def test_a_pass_for_what_the_settings_allow_and_a_failure_for_the_rest(build, objects, tmp_path):
     folder, kernels = objects
     cudart = nvidia.cudart(build.nvcc)

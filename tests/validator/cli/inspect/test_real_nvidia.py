@@ -187,7 +187,11 @@ def test_published_wheels(requirement, driver, gpu, expected):
 
 def test_installed_cupy_and_a_conda_environment():
     assert outcome(inspect(nvidia.cupy_site(), "--driver", "535", "--gpu", "T4")) == ""
-    assert outcome(inspect(nvidia.cupy_site(), "--driver", "470", "--gpu", "T4")) == "DriverTooOld"
+    findings = inspect(nvidia.cupy_site(), "--driver", "470", "--gpu", "T4")["findings"]
+    assert {(f["evidence"]["distribution"], f["reason"]) for f in findings if f["severity"] == "error"} == {
+        ("cuda-bindings", "DriverTooOld"),
+        ("cupy-cuda12x", "DriverTooOld"),
+    }
     conda = nvidia.nvcc("13.0").parents[1]
     assert outcome(inspect(conda, "--driver", "580", "--gpu", "T4")) == ""
     assert outcome(inspect(conda, "--driver", "550", "--gpu", "T4")) == "DriverTooOld"
@@ -200,6 +204,7 @@ def test_the_real_stub(build, tmp_path):
 
 def test_an_image_with_the_real_compat_library(tmp_path):
     files = {"usr/local/cuda/compat/libcuda.so.1": (nvidia.compat_dir() / "libcuda.so.1").read_bytes()}
+    files["usr/lib/libcudart.so.12"] = nvidia.cudart("12.9").read_bytes()
     image(tmp_path, base_system(), files, pack="plain", Env=["LD_LIBRARY_PATH=/usr/local/cuda/compat"])
     cases = {
         ("550", "A100"): "",

@@ -102,7 +102,10 @@ def _no_cuda(roles: FileRoles) -> tuple[str, str]:
     if program.package and (cuda := cuda_in_name(program.package.name)):
         text += f" Only its name says CUDA {cuda}."
     if program.not_followed:
-        return f"{text} Links that lead out of it were not followed.", "Inspect its `python`, or where they lead."
+        return (
+            f"{text} Links that lead out of it were not followed.",
+            "Inspect its `python`, or where they lead.",
+        )
     if program.is_package:
         return text, _INSTALLED
     if program.kind is not Kind.FOLDER or parts:
