@@ -1,5 +1,7 @@
 """The `gpuvet` command. It is built on click, since typer imports pydantic, which is slow to load."""
 
+import atexit
+import gc
 import importlib
 import pkgutil
 
@@ -33,4 +35,7 @@ def gpuvet() -> None:
 
 
 def main() -> None:
+    # Imports make many objects and little garbage. Collecting during them and at exit took a tenth of a run.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     run_and_exit(lambda: gpuvet(prog_name="gpuvet"))

@@ -11,8 +11,9 @@ from typing import NoReturn
 import click
 
 from gpuvet.cli.bundle import write_bundle
-from gpuvet.cli.commands.common import examine, output_option, read_env_files, root_option, timeout_option
+from gpuvet.cli.commands.common import output_option
 from gpuvet.cli.private_file import write_private
+from gpuvet.cli.this_machine import examine, read_env_files, root_option, timeout_option
 from gpuvet.collect.host import stages
 from gpuvet.collect.host.recording.capture import capturing
 from gpuvet.collect.host.recording.model import Recording, Run

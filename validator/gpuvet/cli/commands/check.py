@@ -5,7 +5,8 @@ from typing import Any, NoReturn
 
 import click
 
-from gpuvet.cli.commands.common import examine, finish, output_option, root_option, timeout_option
+from gpuvet.cli.commands.common import finish, output_option
+from gpuvet.cli.this_machine import examine, root_option, timeout_option
 from gpuvet.collect.host import stages
 from gpuvet.model.requirements import BadRequirement, CudaSupport, Requirements
 from gpuvet.rules.labels import label_findings

@@ -15,7 +15,6 @@ from gpuvet.cli.commands.common import Typed, finish, output_option, time_limit
 from gpuvet.cli.saved_reports import read_saved_report
 from gpuvet.cli.targets import described_targets
 from gpuvet.collect.files.budget import Progress, UnreadableInput
-from gpuvet.collect.host import stages
 from gpuvet.diagnose.matrix import Matrix, Target, judge_matrix
 from gpuvet.diagnose.outcome import EXIT_CODES, INTERRUPTED, internal_error
 from gpuvet.diagnose.programs import Reading, read_for_each_cpu, this_machine
@@ -157,5 +156,7 @@ def _progress() -> Iterator[Progress]:
 
 
 def _this_machine() -> Machine:
+    from gpuvet.collect.host import stages  # a described target need not wait for it to load
+
     facts = identified(stages.libcuda_stage(Facts(), stages.Options()))
     return this_machine(facts) if facts.driver_version or facts.gpus else Machine(Origin.NOWHERE)

@@ -9,12 +9,13 @@ from typing import Any, NoReturn
 
 import click
 
-from gpuvet.cli.commands.common import Typed, output_option, probe_timeout_option, read_env_files, root_option
+from gpuvet.cli.commands.common import Typed, output_option
 from gpuvet.cli.private_file import write_private
 from gpuvet.cli.run.log_files import LogFolder
 from gpuvet.cli.run.record import Record, Result
 from gpuvet.cli.run.screen import say, show_beforehand, show_result
 from gpuvet.cli.run.session import Plan, Session
+from gpuvet.cli.this_machine import probe_timeout_option, read_env_files, root_option
 from gpuvet.collect.host.files import read_text
 from gpuvet.collect.process import signals
 from gpuvet.collect.process.program import missing_path

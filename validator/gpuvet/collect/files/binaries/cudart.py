@@ -13,7 +13,8 @@ from gpuvet.model.versions import cuda_version
 # The name of its shared memory. Bindings and log readers copy the runtime's error texts, but not this.
 SIGNATURE = literal(b"/cudart.shm.")
 # The runtime holds the names of its functions, for tracing. These came with each major version.
-_NEW_IN = {13: b"cudaMemDiscardBatchAsync", 12: b"cudaStreamGetId", 11: b"cudaCtxResetPersistingL2Cache"}
+_NEW_IN = {b"MemDiscardBatchAsync": 13, b"StreamGetId": 12, b"CtxResetPersistingL2Cache": 11}
+_NEW_FUNCTION = re.compile(rb"cuda(%b)\0" % b"|".join(_NEW_IN))
 # cudaRuntimeGetVersion, once plain and once traced: `movl $VERSION,(%rdi)` and a return of 0, or
 # `mov w2,#VERSION; mov w0,#0; str w2,[x1]`.
 _X86 = re.compile(rb"\xc7\x07(..)\0\0(?:[\x30\x31]\xc0|\x5d\xc3)", re.DOTALL)
@@ -28,8 +29,7 @@ def static_version(data: Data, constants: Sequence[Span], code: Iterable[Span], 
     if len(levels) == 1:
         return cuda_version(levels[0])
     # The program may name newer functions than its runtime has, so names are the second choice.
-    majors = {literal(name + b"\0"): major for major, name in _NEW_IN.items()}
-    named = (majors[found.re] for place in constants for _, found in search(data, place, *majors))
+    named = (_NEW_IN[found[1]] for place in constants for _, found in search(data, place, _NEW_FUNCTION))
     major = max(named, default=None)
     own = [level for level in levels if level // 1000 == major]
     return cuda_version(own[0]) if len(own) == 1 else str(major) if major else None

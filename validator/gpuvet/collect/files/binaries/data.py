@@ -5,7 +5,7 @@ import struct
 from collections.abc import Iterator
 from typing import Any, NamedTuple, Protocol
 
-_CHUNK = 1 << 20
+_CHUNK = 1 << 16
 _OVERLAP = 512  # no pattern that is searched for is longer
 
 
@@ -39,14 +39,20 @@ def take(data: Data, start: int, size: int, what: str) -> bytes:
 
 
 def unpack(layout: struct.Struct, data: Data, start: int, what: str) -> tuple[Any, ...]:
-    return layout.unpack(take(data, start, layout.size, what))
+    piece = data[start : start + layout.size]  # a large library has thousands, so only a short one is checked
+    return layout.unpack(piece if len(piece) == layout.size else take(data, start, layout.size, what))
 
 
-def search(data: Data, where: Span, *patterns: re.Pattern[bytes]) -> Iterator[tuple[int, re.Match[bytes]]]:
-    """Yield each match with its offset. Patterns that start with a literal are by far the fastest."""
+def search(
+    data: Data, where: Span, *patterns: re.Pattern[bytes], common: re.Pattern[bytes] | None = None
+) -> Iterator[tuple[int, re.Match[bytes]]]:
+    """Yield each match with its offset. Patterns that start with a literal are by far the fastest.
+
+    `common` is found in every match of any of them, so that one pass rules out most of the data.
+    """
     for start in range(where.start, where.end, _CHUNK):
         chunk = data[start : min(start + _CHUNK + _OVERLAP, where.end)]
-        for pattern in patterns:
+        for pattern in patterns if common is None or common.search(chunk) else ():
             for found in pattern.finditer(chunk):
                 if found.start() < _CHUNK:
                     yield start + found.start(), found

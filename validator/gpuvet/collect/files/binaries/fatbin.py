@@ -88,14 +88,19 @@ def _container(data: Data, start: int, limit: int) -> Container:
         if header < _ENTRY.size or body.end > end:
             raise BadBinary(f"it is corrupt: the fatbin entry at byte {at} has a bad size")
         if kind in (_PTX, _CUBIN):
-            suffix = "a" if flags & _SUFFIX_A else "f" if flags & _SUFFIX_F else ""
-            codes.append(Code(arch, suffix, f"{major}.{minor}" if kind == _PTX else ""))
+            codes.append(_code(kind, arch, flags, major, minor))
             if (alike := (kind, major, minor, arch >= _BLACKWELL)) not in toolkits:
                 toolkits[alike] = _built_with(data, body, codes[-1], (major, minor), flags)
             if all(hollow) and (empty := _is_empty(data, body, codes[-1], flags, plain)) is not None:
                 hollow.append(empty)
         at = body.end
     raise BadBinary(f"the fatbin at byte {start} has more than {MOST_ENTRIES} entries")
+
+
+@functools.lru_cache(256)
+def _code(kind: int, arch: int, flags: int, major: int, minor: int) -> Code:
+    suffix = "a" if flags & _SUFFIX_A else "f" if flags & _SUFFIX_F else ""
+    return Code(arch, suffix, f"{major}.{minor}" if kind == _PTX else "")
 
 
 def _built_with(data: Data, body: Span, code: Code, version: tuple[int, int], flags: int) -> tuple[str, ...]:

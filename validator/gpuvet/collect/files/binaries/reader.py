@@ -12,12 +12,13 @@ from gpuvet.collect.files.binaries.elf import Elf
 from gpuvet.collect.files.binaries.libcuda import driver_file
 from gpuvet.model.programs import Binary, Code, Kernels
 from gpuvet.model.versions import order
-from gpuvet.nvidia.libraries import LIBCUDA, OPENED_AT_RUN_TIME, cuda_of, from_toolkit, stem
+from gpuvet.nvidia.libraries import LIBCUDA, OPENED_AT_RUN_TIME, from_toolkit, stem, toolkit_of
 
 MOST_MODULES = 200_000  # fatbin containers, or PTX texts, in one file
 _MOST_CODES, _MOST_NAMES = 20_000, 64
 _CONSTANTS = (".rodata", ".lrodata", ".data")
 _NAME = re.compile(OPENED_AT_RUN_TIME.encode())
+_IN_ALL_THREE = re.compile(rb"\.(?:shm|version|so)")  # the runtime's signature, PTX's header and a name
 
 
 def read_binary(data: Data, *, as_dependency: bool = False) -> Binary:
@@ -34,11 +35,13 @@ def read_binary(data: Data, *, as_dependency: bool = False) -> Binary:
     if soname and from_toolkit(soname) and stem(soname) != "cudart":
         section = None if as_dependency else section
         # NVIDIA's libraries are most of an environment's bytes, and only their major version is judged.
-        patterns, code = () if cuda_of(soname) else (cudart.SIGNATURE,), []
+        patterns, code = () if toolkit_of(soname) else (cudart.SIGNATURE,), []
     has_runtime, texts, names = _scan(data, constants if patterns else (), patterns)
     static = cudart.static_version(data, constants, code, elf.cpu) if has_runtime else None
-    calls_driver = any(stem(name) in ("cuda", "cudart") for name in (*needed, *names))
-    loose = constants if texts or (code and calls_driver and not section) else ()
+    # The runtime can load a fatbin too, but seldom does, and searching every library for one is slow.
+    loaders = ("cuda",) if as_dependency else ("cuda", "cudart")
+    can_load = any(stem(name) in loaders for name in (*needed, *names))
+    loose = constants if texts or (code and can_load and not section) else ()
     containers = itertools.chain(
         fatbin.in_section(data, section) if section else (), fatbin.among(data, loose)
     )
@@ -73,7 +76,7 @@ def _scan(
     names: set[str] = set()
     headers = 0
     for place in constants:
-        for at, found in search(data, place, *patterns):
+        for at, found in search(data, place, *patterns, common=_IN_ALL_THREE):
             if found.re is ptx.HEADER:
                 if code := ptx.module_at(data, at, found):
                     texts[at] = code
