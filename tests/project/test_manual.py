@@ -4,6 +4,7 @@ import re
 import shutil
 import subprocess
 import sys
+import venv
 
 import pytest
 from machines import machine_in
@@ -48,6 +49,7 @@ def test_every_field_of_a_profile_is_documented(section):
 def test_a_gpuvet_example_runs(tmp_path, monkeypatch, words):
     monkeypatch.chdir(tmp_path)
     shutil.copy("/bin/true", "train")
+    venv.create(".venv", symlinks=True)
     (tmp_path / "crash.log").write_text("CUDA error: out of memory\n")
     (tmp_path / "data/model").mkdir(parents=True)
     (tmp_path / "data/.env").write_text("A=b\n")

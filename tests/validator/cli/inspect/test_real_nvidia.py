@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 from elftools.elf.elffile import ELFFile
-from forge import base_system, image, write
+from forge import base_system, elf, image, write
 from inspecting import fix, inspect, needs, outcome
 
 from gpuvet.collect.files.binaries import fatbin
@@ -204,7 +204,7 @@ def test_the_real_stub(build, tmp_path):
 
 def test_an_image_with_the_real_compat_library(tmp_path):
     files = {"usr/local/cuda/compat/libcuda.so.1": (nvidia.compat_dir() / "libcuda.so.1").read_bytes()}
-    files["usr/lib/libcudart.so.12"] = nvidia.cudart("12.9").read_bytes()
+    files["usr/lib/libcudart.so.12"] = elf(soname="libcudart.so.12")
     image(tmp_path, base_system(), files, pack="plain", Env=["LD_LIBRARY_PATH=/usr/local/cuda/compat"])
     cases = {
         ("550", "A100"): "",
