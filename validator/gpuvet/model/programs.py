@@ -66,6 +66,9 @@ class Binary:
     needs_versions: tuple[tuple[str, str], ...] = ()  # a library's name, and a symbol version
     defines_versions: frozenset[str] = frozenset()
     kernels: tuple[Kernels, ...] = ()
+    bare_cubins: tuple[Code, ...] = ()  # outside any fatbin, in a file with no other kernels
+    zstd: bool = False  # most of its fatbins are packed so
+    makes_ptx: bool = False  # it has NVRTC compile its kernels to PTX, and never to cubins
     built_with: tuple[str, ...] = ()  # the toolkit of its fatbins, or each that it could be
     static_cudart: str | None = None  # "12.9", or only "12"
     opens: tuple[str, ...] = ()

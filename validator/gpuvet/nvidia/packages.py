@@ -17,6 +17,8 @@ _TOOLKIT = re.compile(
     rf"(?:nvidia-|lib)?(?:{_LIBRARIES}|nvshmem\d?|nvtx|nvvm)(?:-cu1\d|-dev|-static)?|cudatoolkit(?:-dev)?|"
     r"nvidia-cuda-.+|nsight-.+|cuda-(?!bindings|python|core|tile).+"
 )
+# Libraries for networks and hardware, whose CUDA plugins are skipped if they cannot load.
+_CUDA_OPTIONAL = re.compile(r"(?:lib)?(?:ucx|ucc|openmpi|mpich|mvapich|fabric|hwloc|ffmpeg)\d?(?:-cu1\d)?")
 # The libraries of packages that are not named after them.
 _SUPPLIES = {
     "torch": r"torch\w*|c10\w*|caffe2\w*|shm|gomp",
@@ -53,6 +55,15 @@ def cuda_required_by(requirement: str) -> str | None:
 def is_toolkit(name: str) -> bool:
     """A part of NVIDIA's toolkit, which other packages use. pip leaves unused ones behind."""
     return _TOOLKIT.fullmatch(name.partition("_")[0]) is not None
+
+
+def has_optional_cuda(name: str) -> bool:
+    return _CUDA_OPTIONAL.fullmatch(name) is not None
+
+
+def without_cuda_tag(name: str) -> str:
+    """Turn nixl-cu12 and nixl-cu13 into one name."""
+    return _CUDA_IN_A_NAME.sub("", name)
 
 
 def supplier(library: str, requirements: tuple[str, ...]) -> str | None:

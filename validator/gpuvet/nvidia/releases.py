@@ -69,6 +69,9 @@ FAMILIES = {
 }
 
 
+# The first CUDA whose driver unpacks fatbins packed with zstd (nvcc's manual, --compress-mode).
+FIRST_WITH_ZSTD = "12.4"
+
 # CUDA versions that a driver reports, and for which no toolkit was released.
 WITHOUT_TOOLKIT = frozenset({"12.7"})
 

@@ -4,7 +4,7 @@ import platform
 import subprocess
 
 import pytest
-from forge import elf, fatbin, ptx_text, stub_libcuda, write
+from forge import elf, fatbin, ptx_text, static_runtime, stub_libcuda, write
 from inspecting import fix, inspect, needs, outcome
 
 from gpuvet.diagnose.programs import read_inputs
@@ -262,3 +262,20 @@ def test_nvmls_stub_on_the_search_path(app, tmp_path, folder, expected):
     write(tmp_path, {f"{folder}/libnvidia-ml.so.1": elf(soname="libnvidia-ml.so.1")})
     program = app(KERNEL, needed=["libnvidia-ml.so.1"], runpath=f"$ORIGIN/{folder}")
     assert outcome(inspect(program, "--driver", "550")) == expected
+
+
+@pytest.mark.parametrize(("gpu", "expected"), [("12.0", "NoKernelImage"), ("6.1", "(NoKernelImage)")])
+def test_a_third_partys_kernels_do_not_rescue_a_build_from_before_the_gpu(app, gpu, expected):
+    program = app(*[fatbin("sm_75", "sm_80", "sm_90")] * 6, *[fatbin("compute_50")] * 4)
+    assert outcome(inspect(program, "--gpu", gpu)) == expected
+
+
+def test_a_linked_library_with_no_code_for_the_gpu_gives_no_verdict(app, tmp_path):
+    write(tmp_path, {"libk.so": elf(KERNEL)})
+    program = app(fatbin("sm_90"), needed=["libk.so"], runpath="$ORIGIN")
+    assert outcome(inspect(program, "--gpu", "H100")) == "(NothingToJudge) (NoKernelImage)"
+
+
+def test_cuda_13_makes_no_code_for_volta_at_run_time_either(app):
+    program = app(**static_runtime(13000))
+    assert [outcome(inspect(program, "--gpu", gpu)) for gpu in ("V100", "T4")] == ["NoKernelImage", ""]

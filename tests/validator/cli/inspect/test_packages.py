@@ -43,6 +43,16 @@ def test_a_small_library_does_not_hide_its_packages_main_one(tmp_path):
     assert outcome(inspect(tmp_path, "--gpu", "H100")) == "NoKernelImage"
 
 
+def test_main_libraries_that_disagree_give_no_verdict(tmp_path):
+    write(tmp_path, distribution("a", {"a/train.so": elf(NARROW), "a/serve.so": elf(WIDE)}))
+    assert outcome(inspect(tmp_path, "--gpu", "H100")) == "(NothingToJudge) (NoKernelImage)"
+
+
+def test_in_a_package_without_kernels_each_library_needs_its_runtime(tmp_path):
+    files = {"a/core.so": elf(**static_runtime(13000)), "a/extra.so": elf(**static_runtime(12000))}
+    assert outcome(inspect(write(tmp_path, distribution("a", files)), "--driver", "550")) == "DriverTooOld"
+
+
 def test_kernels_for_one_gpu_are_optional_beside_general_ones(tmp_path):
     write(tmp_path, distribution("a", {"a/_C.so": elf(WIDE), "a/hopper.so": elf(*[fatbin("sm_90a")] * 99)}))
     assert outcome(inspect(tmp_path, "--gpu", "A100")) == "(NoKernelImage)"
@@ -67,8 +77,8 @@ def test_toolkit_wheels_that_pip_left_behind_fail_nothing(tmp_path):
 
 
 def test_a_missing_library_fails_its_package_but_not_an_optional_plugin(tmp_path):
-    plugin = {"ucx/libucx.so": elf(), "ucx/libuct_cuda.so": elf(needed=["libcublas.so.11"])}
-    write(tmp_path, package("good", 12, site="") | distribution("ucx", plugin))
+    plugin = {"io/libio.so": elf(), "io/libio_cuda.so": elf(needed=["libcublas.so.11"])}
+    write(tmp_path, package("good", 12, site="") | distribution("io", plugin))
     assert outcome(inspect(tmp_path, "--driver", "550")) == "(MissingLibrary)"
     write(tmp_path, distribution("faiss", {"f.so": elf(WIDE, needed=["libcublas.so.11", "libcudnn.so.8"])}))
     report = inspect(tmp_path, "--driver", "550")
@@ -208,3 +218,31 @@ def test_a_program_is_judged_with_the_library_that_holds_its_kernels(tmp_path):
     write(tmp_path, {"opt/tool": elf(WIDE, exe=True)})
     report = inspect(tmp_path, "--gpu", "H100")
     assert (report["verdict"], outcome(report)) == ("Unknown", "(NothingToJudge) (NoKernelImage)")
+
+
+def test_mpis_cuda_plugins_decide_nothing(tmp_path):
+    ucx = distribution("ucx", {"ucx/libuct_cuda.so": elf(WIDE, needed=["libcudart.so.14"])})
+    assert inspect(write(tmp_path, ucx), "--driver", "550")["reason"] == "NothingToJudge"
+    assert inspect(write(tmp_path, package("good", 12, site="")), "--driver", "550")["reason"] is None
+
+
+def test_packages_that_differ_only_in_their_cuda_are_builds_of_one(tmp_path):
+    write(tmp_path, package("nixl-cu12", 12) | package("nixl-cu13", 13))
+    assert [inspect(tmp_path, "--driver", d)["reason"] for d in ("470", "550")] == ["DriverTooOld", None]
+
+
+def test_a_helper_for_one_gpu_does_not_stand_for_its_package(tmp_path):
+    write(tmp_path, distribution("jit", {"jit/sm120_moe/host.so": elf(**static_runtime(13000))}))
+    assert inspect(tmp_path, "--driver", "550")["reason"] == "NothingToJudge"
+
+
+def test_an_older_cuda_is_not_offered_for_a_missing_kernel(tmp_path):
+    assert "pip" not in fix(inspect(write(tmp_path, package("a-cu13", 13, NARROW)), "--gpu", "H100"))
+
+
+def test_a_program_in_a_folder_hides_neither_its_venv_nor_its_plugin(tmp_path):
+    tool = {"bin/tool": elf(exe=True, **static_runtime(12000))}
+    venv = write(tmp_path / "a", tool | package("new", 13, site=f".venv/{SITE}"))
+    assert inspect(venv, "--driver", "550")["reason"] == "DriverTooOld"
+    plugin = write(tmp_path / "b", tool | {"plugins/a.so": elf(WIDE, **static_runtime(13000))})
+    assert [inspect(plugin, "--driver", d)["reason"] for d in ("550", "580")] == ["NothingToJudge", None]

@@ -47,6 +47,7 @@ def test_cuda_13_on_driver_550_gives_both_ways_out(build):
     assert re.fullmatch(r"Rebuild with CUDA 12\.4 .* Or upgrade the driver to 580 or newer\.", fix(report))
 
 
+ZSTD = "-arch=sm_80 -Xfatbin -compress-all --compress-mode=size"
 ONLY_90A = "-gencode arch=compute_90a,code=[sm_90a,compute_90a]"
 
 
@@ -65,6 +66,8 @@ ONLY_90A = "-gencode arch=compute_90a,code=[sm_90a,compute_90a]"
         ("13.0", "-arch=sm_100f -rdc=true", "580", "sm_120", "NoKernelImage"),
         ("13.0", "-arch=sm_80 -Xfatbin -compress-all", "580", "sm_90", ""),
         ("12.9", "-arch=sm_80 -Xfatbin -compress-all", "550", "sm_90", "PtxTooNew"),
+        ("12.9", ZSTD, "535", "sm_80", "DriverTooOld"),
+        ("12.9", ZSTD, "550", "sm_80", ""),
     ],
 )
 def test_nvcc_builds(build, version, flags, driver, gpu, expected):
@@ -73,6 +76,40 @@ def test_nvcc_builds(build, version, flags, driver, gpu, expected):
 
 def test_a_program_without_kernels_needs_no_code_for_the_gpu(build):
     assert outcome(inspect(build("12.9", "-arch=sm_75", MAIN), "--driver", "535", "--gpu", "H100")) == ""
+
+
+def test_the_smallest_kernel_is_not_taken_for_none_when_it_is_packed(build):
+    flags = "-gencode arch=compute_80,code=sm_80 -Xfatbin -compress-all"
+    program = build("12.4", flags, "__global__ void k() {}\n" + MAIN)
+    assert outcome(inspect(program, "--gpu", "H100")) == "NoKernelImage"
+
+
+@pytest.mark.parametrize(
+    ("version", "form", "on_t4", "on_550"),
+    [
+        ("12.9", "-fatbin", "NoKernelImage", None),
+        ("12.9", "-cubin", "NothingToJudge", None),
+        ("13.0", "-cubin", "NothingToJudge", "NothingToJudge"),
+    ],
+)
+def test_gpu_code_among_a_programs_constants(build, version, form, on_t4, on_550):
+    code = build(version, f"{form} -arch=sm_80", KERNEL).read_bytes()
+    source = f"extern const unsigned char code[] = {{{','.join(map(str, code))}}};\n"
+    program = build("12.9", "-arch=sm_75", source + MAIN)
+    targets = (("580", "A100"), ("580", "T4"), ("550", "A100"))
+    reasons = [inspect(program, "--driver", driver, "--gpu", gpu)["reason"] for driver, gpu in targets]
+    assert reasons == [None, on_t4, on_550]
+
+
+@pytest.mark.parametrize(("output", "reason"), [("PTX", "PtxTooNew"), ("CUBIN", None)])
+def test_nvrtcs_ptx_needs_a_driver_as_new(tmp_path, output, reason):
+    def cc(name, source, *flags):
+        command = ["cc", "-xc", "-", "-shared", "-fPIC", "-o", name, "-xnone", *flags]
+        subprocess.run(command, input=source, text=True, cwd=tmp_path, check=True)
+
+    cc("libnvrtc.so.12.9.86", f"void nvrtcGet{output}() {{}}", "-Wl,-soname,libnvrtc.so.12")
+    cc("plugin.so", f"void nvrtcGet{output}(); void f() {{ nvrtcGet{output}(); }}", "libnvrtc.so.12.9.86")
+    assert [inspect(tmp_path, "--driver", d)["reason"] for d in ("535", "575")] == [reason, None]
 
 
 def test_cuda_12_9_ptx_as_text_on_550(build, tmp_path):

@@ -50,7 +50,9 @@ def uses_cuda(binary: Binary) -> bool:
     linked = any(stem(name) == "cuda" or from_toolkit(name) for name in binary.needed)
     # Libraries for video and for monitoring name libcuda too.
     named = any(from_toolkit(name) or (stem(name) == "cuda" and binary.executable) for name in binary.opens)
-    return not binary.driver and bool(binary.kernels or linked or named or runtime_of(binary))
+    return not binary.driver and bool(
+        binary.kernels or binary.bare_cubins or linked or named or runtime_of(binary)
+    )
 
 
 def evidence_of(part: ElfFile, installed: Sequence[str] = ()) -> list[Evidence]:

@@ -1,5 +1,6 @@
 """Puts each file to each rule, and weighs the answers by the file's role."""
 
+import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
@@ -19,9 +20,10 @@ from gpuvet.rules.program.evidence import (
     runtime_problems,
     uses_cuda,
 )
-from gpuvet.rules.program.kernels import kernel_problems, ptx_doubt
+from gpuvet.rules.program.kernels import cubin_doubt, kernel_problems, ptx_doubt
 from gpuvet.rules.program.loading import cpu_problem, library_problems, runs_on_cpu, version_problems
-from gpuvet.rules.program.roles import Candidate, Component, FileRoles, is_framework
+from gpuvet.rules.program.minor_versions import nvrtc_problems, zstd_problems
+from gpuvet.rules.program.roles import Candidate, Component, FileRoles, family_of, is_framework
 
 Weighed = tuple[Severity, Problem]
 Rule = Callable[[ElfFile], Iterable[Problem]]
@@ -64,16 +66,20 @@ class FileJudge:
         return _about(part, version_problems(self._roles.name_of(part), part, self._program, self._machine))
 
     def _runtime(self, part: ElfFile) -> Iterable[Problem]:
-        return _about(
-            part, runtime_problems(self._roles.name_of(part), self._roles.evidence(part), self._driver)
-        )
+        name, driver = self._roles.name_of(part), self._driver
+        installed = itertools.chain(self._roles.started, self._program.parts)
+        problems = list(runtime_problems(name, self._roles.evidence(part), driver))
+        if not (problems or is_nvidias(part)):
+            problems = [*zstd_problems(name, part, driver), *nvrtc_problems(name, part, installed, driver)]
+        return _about(part, problems)
 
     def _kernels(self, part: ElfFile) -> Iterable[Problem]:
         name, cards = self._roles.name_of(part), self._machine.cards
-        if is_nvidias(part):  # its libraries have code for every GPU that their CUDA still supports
-            runtime = runtime_of(part.binary)
-            return _about(part, dropped_problems(name, runtime.versions[0], cards) if runtime else ())
-        return _about(part, kernel_problems(name, part, cards, self._driver) if part.binary.kernels else ())
+        if part.binary.kernels and not is_nvidias(part):
+            return _about(part, kernel_problems(name, part, cards, self._driver))
+        # NVIDIA's libraries and compilers have code for every GPU that their CUDA still supports.
+        cudas = (each.versions[0] for each in self._roles.evidence(part)[:1])
+        return _about(part, (problem for cuda in cudas for problem in dropped_problems(name, cuda, cards)))
 
     def _libraries(self, part: ElfFile) -> Iterable[Problem]:
         problems = list(library_problems(self._roles.name_of(part), part, self._program, self._machine))
@@ -87,6 +93,7 @@ class FileJudge:
         name = self._roles.name_of(part)
         doubt = runtime_doubt(name, part, self._roles.evidence(part), self._driver)
         doubt = doubt or ptx_doubt(name, part, self._machine.cards, self._driver)
+        doubt = doubt or cubin_doubt(name, part, self._machine.cards)
         return _about(part, [doubt] if doubt and not is_nvidias(part) else [])
 
     def problems(self) -> Iterator[Weighed]:
@@ -105,16 +112,27 @@ class FileJudge:
         sure = [p for p in closure if p is closure[0] or p.binary.kernels or runtime_of(p.binary)]
         for part in sure if any(map(self._roles.can_judge, sure)) else closure:
             yield from map(weigh, (*self._runtime(part), *self._doubts(part)))
-        # A library's kernels may never be launched, so they decide only where no other file has any to run.
+        yield from self._kernels_of_started(closure)
+
+    def _kernels_of_started(self, closure: Sequence[ElfFile]) -> Iterator[Weighed]:
+        """A library's kernels may never be launched, so they fail only where no other file has any to run."""
         holders = [p for p in closure if p.binary.kernels or (is_nvidias(p) and not is_cudart(p.binary))]
+        holders = holders or [closure[0]]
         problems = {part.path: list(self._kernels(part)) for part in holders}
         own = [part for part in holders if not is_nvidias(part)]
         hopeless = all(any(problem.fatal for problem in problems[part.path]) for part in own)
         largest = max(own, key=lambda part: part.binary.containers, default=None)
+        framework = largest is not None and is_framework(largest.path)
         for part in holders:
-            core = part is largest and is_framework(part.path)
-            decides = part is closure[0] or hopeless or core or is_nvidias(part)
+            decides = part is closure[0] or hopeless or (framework and part is largest) or is_nvidias(part)
             yield from (weigh(problem, decides=decides) for problem in problems[part.path])
+            if not (decides or framework) and any(problem.fatal for problem in problems[part.path]):
+                name = self._roles.name_of(part)
+                text = (
+                    f"{self._roles.name_of(closure[0])} links {name}, whose kernels cannot run on the target."
+                )
+                step = "Build that library for this GPU too, unless the program never uses its kernels."
+                yield weigh(Problem(Reason.NOTHING_TO_JUDGE, text, name, fatal=False, step=step))
 
     def _candidates(self) -> Iterator[Weighed]:
         """It is not known which of them will be run, so the input fails only if all the likely ones do."""
@@ -155,8 +173,15 @@ class FileJudge:
         for rule, concerns in rules:
             problems = {part.path: list(rule(part)) for part in left if concerns(part)}
             out = {path for path, own in problems.items() if any(problem.fatal for problem in own)}
-            decides = len(out) == len(problems)
+            spared = {family_of(part) for part in left if part.path not in out}
+            # Another library of the package works, but it is no other build of these.
+            alone = [part for part in left if part.path in out and family_of(part) not in spared]
+            decides = len(out) == len(problems) or (
+                rule == self._runtime and bool(alone) and not holds_kernels
+            )
             yield from (weigh(problem, decides=decides) for own in problems.values() for problem in own)
+            if alone and holds_kernels and not decides:
+                yield weigh(self._partly(alone[0]))
             left = left if decides else [part for part in left if part.path not in out]
         quiet = (
             component.optional and not self._program.is_package and not any(uses_cuda(p.binary) for p in left)
@@ -166,3 +191,9 @@ class FileJudge:
             yield (Severity.INFO, problem) if quiet else weigh(problem, decides=not component.optional)
         if all(doubts := [self._doubts(part) for part in left]):
             yield from map(weigh, doubts[0])
+
+    def _partly(self, part: ElfFile) -> Problem:
+        name = self._roles.name_of(part)
+        text = f"{name} does not fit the target, but a library beside it does, and either may be used."
+        step = "Inspect the library that your program loads, or try it on such a machine with `gpuvet run`."
+        return Problem(Reason.NOTHING_TO_JUDGE, text, name, False, step, distribution=part.distribution)

@@ -63,7 +63,7 @@ def installs_for(problems: Sequence[Problem], roles: FileRoles, machine: Machine
     cuda_builds = [problem for problem in problems if problem.reason.has(Trait.CUDA_BUILD)]
     # Those builds would be for the same CPU and glibc.
     ported = any(problem.reason in (Reason.WRONG_ARCHITECTURE, Reason.GLIBC_TOO_OLD) for problem in problems)
-    unfit = _packages(problem for problem in cuda_builds if problem.fatal and not ported)
+    unfit = _packages(each for each in cuda_builds if each.fatal and not (each.step or ported))
     # A name from the input becomes a word of a command, and must not read as an option.
     named = [package for package in unfit if re.fullmatch(r"[A-Za-z0-9][\w.-]*", package.name)]
     commands = [
@@ -87,7 +87,9 @@ def _packages(problems: Iterable[Problem]) -> list[Distribution]:
 
 def _other_majors(package: Distribution, roles: FileRoles, machine: Machine) -> list[int]:
     own = _major((part for part in roles.deciding if part.distribution == package), roles)
-    return [major for major in _fitting_majors(machine) if major != own]
+    majors = _fitting_majors(machine)
+    # Where its own CUDA would do, the build lacks code for a new GPU, and an older build would too.
+    return [major for major in majors if own not in majors or major > own]
 
 
 def _from_pypi(unfit: Sequence[Distribution], roles: FileRoles, machine: Machine) -> Iterator[Command]:

@@ -34,14 +34,15 @@ def usable(group: Kernels, arch: int | None, driver: Driver) -> list[Code]:
     return [code for code in _fitting(group, arch) if not code.ptx or driver.compiles(code.ptx) is not False]
 
 
-def _cannot_run(lacking: Sequence[Kernels], groups: Sequence[Kernels]) -> bool:
+def _cannot_run(lacking: Sequence[Kernels], groups: Sequence[Kernels], arch: int | None) -> bool:
     """Kernels for one architecture alone are normal. A build list that leaves the GPU out is not."""
     total, lack = sum(g.count for g in groups), sum(g.count for g in lacking)
     texts = [group for group in groups if group.as_text]
     if lack == total or (sum(g.count for g in texts) * 2 > total and all(g in lacking for g in texts)):
         return True
     general = sum(g.count for g in lacking if len({code.arch for code in g.codes}) >= 3)
-    return lack * 10 > total * 9 and general * 2 > total
+    predates = arch and all(code.arch < arch for group in lacking for code in group.codes)
+    return general * 4 > total * 3 or (general * 2 > total and bool(predates or lack * 10 > total * 9))
 
 
 def kernel_problems(name: str, part: ElfFile, cards: Sequence[Card], driver: Driver) -> Iterator[Problem]:
@@ -65,10 +66,22 @@ def ptx_doubt(name: str, part: ElfFile, cards: Sequence[Card], driver: Driver) -
     return None
 
 
+def cubin_doubt(name: str, part: ElfFile, cards: Sequence[Card]) -> Problem | None:
+    """A program picks among cubins outside fatbins by itself, and may have another way for other GPUs."""
+    codes = part.binary.bare_cubins
+    for card in cards if codes else ():
+        if (arch := arch_of(card)) and not any(runs_on(code, arch) for code in codes):
+            text = f"{name} holds cubins for {some(targets(codes), 12)}, and none for {describe(card)}."
+            step = f"Build its kernels for sm_{arch} too, unless it compiles them at run time."
+            return Problem(Reason.NOTHING_TO_JUDGE, text, name, fatal=False, step=step)
+    return None
+
+
 def _problem(
     name: str, groups: Sequence[Kernels], lacking: Sequence[Kernels], card: Card, driver: Driver
 ) -> Problem:
-    arch, fatal = arch_of(card), _cannot_run(lacking, groups)
+    arch = arch_of(card)
+    fatal = _cannot_run(lacking, groups, arch)
     total, lack = sum(g.count for g in groups), sum(g.count for g in lacking)
     unit = "PTX modules" if all(group.as_text for group in groups) else "fatbin containers"
     who = name if lack == total else f"{name}, in {lack} of its {total} {unit},"

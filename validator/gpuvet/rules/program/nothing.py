@@ -90,6 +90,11 @@ def _foreign(program: Program) -> tuple[str, str] | None:
 def _no_cuda(roles: FileRoles) -> tuple[str, str]:
     program = roles.program
     parts = {part.path: part for part in (*roles.started, *program.parts)}
+    if optional := [roles.name_of(part) for part in roles.others if roles.can_judge(part)]:
+        text = (
+            f"The only CUDA code in {program.name} is optional, and may never be loaded: {some(optional, 3)}."
+        )
+        return text, "Name one of those files for a verdict on it."
     if callers := [roles.name_of(part) for part in parts.values() if _calls_cuda(part)]:
         text = f"{some(callers, 3)} can call CUDA, but nothing in {program.name} says which version, and it "
         step = _INSTALLED if program.is_package else "Try it on such a machine with `gpuvet run`."

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from gpuvet.model.programs import Distribution, ElfFile, Kind, Program
-from gpuvet.nvidia.packages import is_toolkit
+from gpuvet.nvidia.packages import has_optional_cuda, is_toolkit, without_cuda_tag
 from gpuvet.rules.program.evidence import Evidence, evidence_of, is_cudart, is_nvidias, runtime_of, uses_cuda
 
 K = TypeVar("K", bound=Hashable)
@@ -26,8 +26,10 @@ _NVIDIAS_FOLDERS = re.compile(
     r"/targets/\w+-linux/|/__nvcc_device_query$|(?i:/cuda[-_][\d._]*samples/)"
 )
 _UNUSED_FOLDERS = re.compile(
-    r"/stubs/|/lib/debug/|/\.cache/(?:pip|uv)/|/(?:ana|mini)?(?:conda|forge)\d?/pkgs/|^/pkgs/"
+    r"/stubs/|/lib/debug/|/\.cache/(?:pip|uv)/|/(?:ana|mini)?(?:conda|forge)\d?/pkgs/|^/pkgs/|"
+    r"/CMakeFiles/"
 )
+_FOR_ONE_GPU = re.compile(r"[/_]sm_?\d{2,3}[af]?[/_.]")  # a helper that the other GPUs never load
 _MAIN_SHARE = 4  # main files have at least a quarter of the kernels of the largest
 MOST_PROGRAMS = 256  # that are followed to their libraries
 
@@ -91,13 +93,23 @@ def assign_roles(program: Program) -> FileRoles:
     own = [part for part in parts if part.path not in toolkit]
     tiers = _tiers(own, roles)
     if any(map(roles.can_judge, roles.started)):
-        tiers = [[], *(tiers if program.unknown_command else ())]
+        tiers = _beside_started(tiers, roles)
     elif not tiers:
         tiers = _last_resort([part for part in toolkit.values() if roles.can_judge(part)], own, program)
     candidates, bystanders = tiers[0] if tiers else [], [each for tier in tiers[1:] for each in tier]
     chosen = {p.path for each in (*candidates, *bystanders) for c in each.components for p in c.files}
     others = tuple(part for part in own if part.path not in chosen)
     return FileRoles(program, tuple(candidates), tuple(bystanders), others, roles.runtimes)
+
+
+def _beside_started(tiers: Sequence[Sequence[Candidate]], roles: FileRoles) -> list[list[Candidate]]:
+    """Return what still counts when a CUDA program is known to be started."""
+    program, rest = roles.program, [each for tier in tiers for each in tier]
+    # An environment in a project's folder is as likely to be run as the programs there.
+    environments = [each for each in rest if program.kind is Kind.FOLDER and each.components[0].distribution]
+    # With no kernels of its own, a program may take them from a plugin.
+    doubtful = program.unknown_command or not any(part.binary.kernels for part in roles.started)
+    return [environments, [each for each in rest if doubtful and each not in environments]]
 
 
 def _place(part: ElfFile, program: Program) -> str:
@@ -123,7 +135,8 @@ def _tiers(own: Sequence[ElfFile], roles: FileRoles) -> list[list[Candidate]]:
     program = roles.program
     unread = {posixpath.dirname(path) for path, _ in program.unreadable if ".so" in posixpath.basename(path)}
     environments: dict[str, list[Component]] = {}
-    for package, files in _grouped(own, lambda part: part.distribution).items():
+    for files in _grouped(own, lambda part: _project(part, program)).values():
+        package = files[0].distribution if _project(files[0], program) else None
         # A library that could not be read may be the package's main one, and a lesser must not stand in.
         whole = unread.isdisjoint(posixpath.dirname(part.path) for part in files)
         if package and whole and (component := _component(files, roles, package)):
@@ -146,11 +159,21 @@ def _tiers(own: Sequence[ElfFile], roles: FileRoles) -> list[list[Candidate]]:
     return [tier for tier in tiers if tier]
 
 
+def _project(part: ElfFile, program: Program) -> tuple[str, str] | None:
+    """Packages whose names differ only in their CUDA are builds of one, of which it picks one at run time."""
+    package = part.distribution
+    if package is None or (has_optional_cuda(package.name) and not program.is_package):
+        return None
+    return package.environment, without_cuda_tag(package.name)
+
+
 def _component(
     files: Sequence[ElfFile], roles: FileRoles, package: Distribution | None = None
 ) -> Component | None:
     users = [part for part in files if roles.can_judge(part)]
     users = [part for part in users if not is_nvidias(part)] or users
+    if package and not any(part.binary.kernels for part in users):
+        users = [part for part in users if not _FOR_ONE_GPU.search(_place(part, roles.program))]
     if not users:
         return None
     main = _main_files(users)
@@ -165,15 +188,15 @@ def _main_files(users: Sequence[ElfFile]) -> list[ElfFile]:
     general = [part for part in users if _built_for_several(part)]
     most = max((part.binary.containers for part in general), default=0)
     large = [part for part in general if part.binary.containers * _MAIN_SHARE >= most]
-    families = {_family(part) for part in large or [part for part in users if part.binary.kernels] or users}
-    return [part for part in users if _family(part) in families]
+    families = {family_of(part) for part in large or [part for part in users if part.binary.kernels] or users}
+    return [part for part in users if family_of(part) in families]
 
 
 def _built_for_several(part: ElfFile) -> bool:
     return len({code.arch for group in part.binary.kernels for code in group.codes if not code.suffix}) > 1
 
 
-def _family(part: ElfFile) -> str:
+def family_of(part: ElfFile) -> str:
     """Builds of one library for several versions of CUDA differ only in the numbers in their names."""
     return re.sub(r"(?<=\D)\d[\d.]*", "", posixpath.basename(part.path))
 
@@ -201,6 +224,6 @@ def _last_resort(
     """With no CUDA code of its own, an input can still fail by its runtime, its CPU or its glibc."""
     files = [part for part in toolkit if is_cudart(part.binary)] or toolkit
     if not (files or program.starts or program.kind is Kind.ENVIRONMENT):
-        files = own
+        files = [part for part in own if not uses_cuda(part.binary)] or [p for p in own if not p.distribution]
     component = Component(tuple(files), program.package, not any(part.binary.executable for part in files))
     return [[Candidate(program.name, (component,))]] if files else []

@@ -8,7 +8,7 @@ from gpuvet.model.programs import ElfFile
 from gpuvet.model.text import plain, some
 from gpuvet.model.versions import newest, order
 from gpuvet.nvidia.libraries import from_driver
-from gpuvet.nvidia.releases import branch_for_ptx, lowest_driver
+from gpuvet.nvidia.releases import FIRST_WITH_ZSTD, branch_for_cuda, branch_for_ptx, lowest_driver
 from gpuvet.rules.cards import arch_of
 from gpuvet.rules.cuda import Driver
 from gpuvet.rules.program.evidence import is_cudart, is_nvidias, runtime_of, uses_cuda
@@ -39,7 +39,9 @@ def needs_of(roles: FileRoles, unknown: Sequence[str]) -> Needs:
         cuda_files=sum(uses_cuda(part.binary) for part in everything),
         cpus=tuple(sorted({part.binary.cpu for part in inside} or filter(None, [program.cpu]))),
         cuda_runtime=runtime,
-        lowest_driver=newest([runtime and lowest_driver(runtime), _driver_for_ptx(own)]),
+        lowest_driver=newest(
+            [runtime and lowest_driver(runtime), _driver_for_ptx(own), *_driver_for_zstd(own)]
+        ),
         glibc=newest(needed_version("GLIBC", part) for part in inside),
         libstdcxx=newest(needed_version("GLIBCXX", part) for part in inside),
         own_glibc=program.own_glibc,
@@ -60,7 +62,11 @@ def _rests_on(roles: FileRoles) -> str | None:
     program = roles.program
     starts = [roles.name_of(closure[0]) for closure in program.starts if any(map(roles.can_judge, closure))]
     judged = [each for each in roles.components if any(map(roles.can_judge, each.files))]
-    found = (str(each.distribution or roles.name_of(each.files[0])) for each in judged)
+    found = (
+        str(part.distribution if each.distribution else roles.name_of(each.files[0]))
+        for each in judged
+        for part in each.files
+    )
     if not (names := list(dict.fromkeys((*starts, *found)))):
         return None
     why = f" It is not known what is run: {program.unknown_command}." if program.unknown_command else ""
@@ -80,6 +86,10 @@ def _driver_for_ptx(parts: Sequence[ElfFile]) -> str | None:
     oldest = (min((code.ptx for code in own), key=order) for own in codes if own)
     number = branch_for_ptx(isa) if (isa := newest(oldest)) else None
     return str(number) if number else None
+
+
+def _driver_for_zstd(parts: Sequence[ElfFile]) -> Iterator[str]:
+    return (str(branch_for_cuda(FIRST_WITH_ZSTD)) for part in parts if part.binary.zstd)
 
 
 def _file(part: ElfFile, roles: FileRoles, decides: bool) -> FileNeeds:
@@ -123,7 +133,7 @@ def unknowns(roles: FileRoles, machine: Machine, driver: Driver) -> Iterator[str
         yield "The GPU, so it was not checked that there is code for it."
     if not roles.runtimes and any(is_framework(p.path) and not runtime_of(p.binary) for p in users):
         yield "The CUDA runtime that it opens at run time, which is not in the input."
-    if users and not codes:
+    if users and not (codes or any(part.binary.bare_cubins for part in users)):
         yield "Which GPUs it supports: it holds no kernels, so it compiles or loads them at run time."
     if machine.cpu is None and roles.deciding:
         yield "The target's CPU architecture."

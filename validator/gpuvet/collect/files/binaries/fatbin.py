@@ -1,11 +1,11 @@
 """Fatbin containers: which cubins and PTX each holds, and what built them. Nothing is decompressed."""
 
 import functools
-import re
 import struct
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from gpuvet.collect.files.binaries import cubin
 from gpuvet.collect.files.binaries.data import BadBinary, Data, Span, literal, search, unpack
 from gpuvet.model.programs import Code
 from gpuvet.model.versions import order
@@ -21,14 +21,9 @@ _LZ4, _ZSTD = 0x2000, 0x8000
 _COMPRESSED, _SUFFIX_A, _SUFFIX_F = _LZ4 | _ZSTD, 0x100000, 0x200000
 # A file with no kernel still gets a container, as does nvcc's link step. Such code is this small at most.
 _EMPTY_CUBIN, _EMPTY_PTX = 8192, 80
-# A cubin with one empty kernel is larger than this: 1,864 bytes for sm_50, and from 2,856 for sm_75 on.
-_BELOW_ANY_KERNEL, _BELOW_ANY_KERNEL_FROM_TURING = 1800, 2600
-# The version of a cubin's format, which its entry repeats. CUDA 12.8 began the newer one with Blackwell, and
-# CUDA 13 uses it for every GPU.
-_OLD_FORMAT, _NEW_FORMAT, _BLACKWELL = (1, 7), (1, 8), 100
-# In the older format, e_version is the toolkit's: 129 for 12.9. It follows e_machine, and LZ4 leaves both as
-# they are, since neither repeats an earlier byte.
-_TOOLKIT = re.compile(rb"\xbe\0([\x46-\x81])")
+# For GPUs from this one on, a cubin with one empty kernel is larger than this. With CUDA 12.4, it has 1,896
+# bytes for sm_52, 2,472 for sm_75 and 2,608 for sm_90.
+_BELOW_ANY_KERNEL = {90: 2600, 75: 2400, 0: 1800}
 
 
 class Container(NamedTuple):
@@ -36,6 +31,7 @@ class Container(NamedTuple):
     codes: tuple[Code, ...]
     has_kernels: bool
     built_with: tuple[str, ...]  # the toolkit, or each that it could be
+    zstd: bool  # all its code is packed so
 
 
 def in_section(data: Data, section: Span) -> Iterator[Container]:
@@ -76,20 +72,22 @@ def _container(data: Data, start: int, limit: int) -> Container:
         raise BadBinary(f"it is corrupt: the fatbin at byte {start} has a bad header")
     codes: list[Code] = []
     hollow: list[bool] = []
+    zstd = True
     toolkits: dict[tuple[int, int, int, bool], tuple[str, ...]] = {}
     for _ in range(MOST_ENTRIES + 1):
         if at == end:
             has_kernels = bool(codes) and not (hollow and all(hollow))
             # PTX alone asks only for a driver that compiles it, whichever toolkit wrote it.
             built_with = _newest(*toolkits.values()) if any(not code.ptx for code in codes) else ()
-            return Container(Span(start, end), tuple(codes), has_kernels, built_with)
+            return Container(Span(start, end), tuple(codes), has_kernels, built_with, zstd)
         kind, header, payload, minor, major, arch, flags, plain = unpack(_ENTRY, data, at, "a fatbin entry")
         body = Span(at + header, at + header + payload)
         if header < _ENTRY.size or body.end > end:
             raise BadBinary(f"it is corrupt: the fatbin entry at byte {at} has a bad size")
         if kind in (_PTX, _CUBIN):
             codes.append(_code(kind, arch, flags, major, minor))
-            if (alike := (kind, major, minor, arch >= _BLACKWELL)) not in toolkits:
+            zstd = zstd and bool(flags & _ZSTD)
+            if (alike := (kind, major, minor, arch >= cubin.BLACKWELL)) not in toolkits:
                 toolkits[alike] = _built_with(data, body, codes[-1], (major, minor), flags)
             if all(hollow) and (empty := _is_empty(data, body, codes[-1], flags, plain)) is not None:
                 hollow.append(empty)
@@ -106,14 +104,10 @@ def _code(kind: int, arch: int, flags: int, major: int, minor: int) -> Code:
 def _built_with(data: Data, body: Span, code: Code, version: tuple[int, int], flags: int) -> tuple[str, ...]:
     if code.ptx:
         return tuple(filter(None, [cuda_for_ptx(code.ptx)]))
-    if version == _NEW_FORMAT:
-        return ("12.8", "13") if code.arch >= _BLACKWELL else ("13",)
-    if version != _OLD_FORMAT:
-        return ()
-    if flags & _ZSTD:  # which came with CUDA 12
+    if flags & _ZSTD and version == (1, cubin.OLD_FORMAT):  # its header is hidden
         return ("12",)
-    found = _TOOLKIT.search(data[body.start : min(body.start + 32, body.end)])
-    return (f"{found[1][0] // 10}.{found[1][0] % 10}",) if found else ()
+    start = data[body.start : min(body.start + 32, body.end)]
+    return cubin.built_with(start, version[1], code.arch) if version[0] == 1 else ()
 
 
 @functools.lru_cache(64)
@@ -125,8 +119,8 @@ def _newest(*toolkits: tuple[str, ...]) -> tuple[str, ...]:
 def _is_empty(data: Data, body: Span, code: Code, flags: int, plain_size: int) -> bool | None:
     """Say whether an entry has no function in it; None if compression hides that."""
     if flags & _COMPRESSED:
-        cubin = _BELOW_ANY_KERNEL_FROM_TURING if code.arch >= 75 else _BELOW_ANY_KERNEL
-        if 0 < plain_size <= (_EMPTY_PTX if code.ptx else cubin):
+        small = next(size for first, size in _BELOW_ANY_KERNEL.items() if code.arch >= first)
+        if 0 < plain_size <= (_EMPTY_PTX if code.ptx else small):
             return True
         return False if plain_size > _EMPTY_CUBIN else None
     if body.end - body.start > _EMPTY_CUBIN:

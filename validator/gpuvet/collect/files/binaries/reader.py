@@ -4,9 +4,10 @@ import bisect
 import itertools
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
-from gpuvet.collect.files.binaries import cudart, fatbin, ptx
+from gpuvet.collect.files.binaries import cubin, cudart, fatbin, ptx
 from gpuvet.collect.files.binaries.data import BadBinary, Data, Span, search
 from gpuvet.collect.files.binaries.elf import Elf
 from gpuvet.collect.files.binaries.libcuda import driver_file
@@ -18,6 +19,7 @@ MOST_MODULES = 200_000  # fatbin containers, or PTX texts, in one file
 _MOST_CODES, _MOST_NAMES = 20_000, 64
 _CONSTANTS = (".rodata", ".lrodata", ".data")
 _NAME = re.compile(OPENED_AT_RUN_TIME.encode())
+_NVRTC_OUTPUT = re.compile(rb"nvrtcGet(PTX|CUBIN|LTOIR|NVVM|OptiXIR)\0")
 _IN_ALL_THREE = re.compile(rb"\.(?:shm|version|so)")  # the runtime's signature, PTX's header and a name
 
 
@@ -41,11 +43,7 @@ def read_binary(data: Data, *, as_dependency: bool = False) -> Binary:
     # The runtime can load a fatbin too, but seldom does, and searching every library for one is slow.
     loaders = ("cuda",) if as_dependency else ("cuda", "cudart")
     can_load = any(stem(name) in loaders for name in (*needed, *names))
-    loose = constants if texts or (code and can_load and not section) else ()
-    containers = itertools.chain(
-        fatbin.in_section(data, section) if section else (), fatbin.among(data, loose)
-    )
-    kernels, built_with = _kernels(containers, texts)
+    held = _gpu_code(data, section, constants, texts, can_load=bool(code) and can_load)
     return Binary(
         cpu=elf.cpu,
         executable=elf.executable(),
@@ -56,8 +54,11 @@ def read_binary(data: Data, *, as_dependency: bool = False) -> Binary:
         runpath=runpath,
         needs_versions=elf.needs_versions(),
         defines_versions=elf.defines_versions(),
-        kernels=kernels,
-        built_with=built_with,
+        kernels=held.kernels,
+        bare_cubins=held.bare_cubins,
+        built_with=held.built_with,
+        zstd=held.zstd,
+        makes_ptx=any(stem(name) == "nvrtc" for name in needed) and _takes_only_ptx_from_nvrtc(data, elf),
         static_cudart=static,
         opens=tuple(sorted(names - {soname, *needed})),
     )
@@ -90,14 +91,47 @@ def _scan(
     return has_runtime, texts, names
 
 
-def _kernels(
-    containers: Iterable[fatbin.Container], texts: dict[int, Code]
-) -> tuple[tuple[Kernels, ...], tuple[str, ...]]:
-    """Return the kernels, and the toolkit that built most of them. A few may be a third party's."""
+def _takes_only_ptx_from_nvrtc(data: Data, elf: Elf) -> bool:
+    places = _sections(elf, (".dynstr",))
+    return {found[1] for place in places for _, found in search(data, place, _NVRTC_OUTPUT)} == {b"PTX"}
+
+
+class _GpuCode(NamedTuple):
+    kernels: tuple[Kernels, ...]
+    built_with: tuple[str, ...]
+    zstd: bool
+    bare_cubins: tuple[Code, ...] = ()
+
+
+def _gpu_code(
+    data: Data, section: Span | None, constants: Sequence[Span], texts: dict[int, Code], *, can_load: bool
+) -> _GpuCode:
+    """nvcc gives even a file with no kernel a section of fatbins, so an empty one rules nothing out."""
+
+    def with_loose(places: Sequence[Span]) -> _GpuCode:
+        own = fatbin.in_section(data, section) if section else ()
+        return _tally(itertools.chain(own, fatbin.among(data, places)), texts)
+
+    held = with_loose(constants if texts else ())
+    if can_load and not held.kernels:
+        held = with_loose(constants)
+    if held.kernels or not can_load:
+        return held
+    bare = dict(itertools.islice(cubin.among(data, constants), MOST_MODULES))
+    built_with = _commonest(Counter(filter(None, bare.values()))) or held.built_with
+    return held._replace(bare_cubins=tuple(sorted(bare)), built_with=built_with)
+
+
+def _commonest(toolkits: Counter[tuple[str, ...]]) -> tuple[str, ...]:
+    """A few of a file's kernels may be a third party's, built with another toolkit."""
+    return max(toolkits, key=lambda each: (toolkits[each], order(each[0])), default=())
+
+
+def _tally(containers: Iterable[fatbin.Container], texts: dict[int, Code]) -> _GpuCode:
     toolkits: Counter[tuple[str, ...]] = Counter()
     groups: Counter[tuple[tuple[Code, ...], bool]] = Counter()
     offsets = sorted(texts)
-    codes = 0
+    codes = zstd = 0
     for number, container in enumerate(containers):
         if container.built_with:
             toolkits[container.built_with] += container.has_kernels
@@ -105,10 +139,11 @@ def _kernels(
             kind = tuple(sorted(set(container.codes))), False
             codes += 0 if kind in groups else len(kind[0])
             groups[kind] += 1
+            zstd += container.zstd
         if number == MOST_MODULES or codes > _MOST_CODES:
             raise BadBinary(f"it has more than {MOST_MODULES} fatbins, or {_MOST_CODES} kinds of code")
         # PTX that a fatbin holds uncompressed is no module of its own.
         del offsets[slice(*(bisect.bisect(offsets, edge) for edge in container.where))]
     groups.update(((texts[at],), True) for at in offsets)
     kernels = tuple(Kernels(codes, count, as_text) for (codes, as_text), count in groups.most_common())
-    return kernels, max(toolkits, key=lambda each: (toolkits[each], order(each[0])), default=())
+    return _GpuCode(kernels, _commonest(toolkits), zstd * 2 > groups.total())
