@@ -10,9 +10,12 @@ from gpuvet.model.programs import OFF_PATH, ElfFile, Kind, Program
 from gpuvet.model.reasons import Reason, Trait, Verdict
 from gpuvet.model.report import Check, Finding, Report, Severity, finding
 from gpuvet.model.text import some
+from gpuvet.rules.cuda import Driver
 from gpuvet.rules.program import judge
 from gpuvet.rules.program.evidence import uses_cuda
 from gpuvet.rules.program.roles import assign_roles
+from gpuvet.rules.program.whole import how_it_runs
+from gpuvet.rules.workload import needing_no_cuda
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,14 @@ def judge_files(program: Program, machine: Machine, closed: Sequence[str]) -> Su
         unknown_command=program.unknown_command,
         closed=tuple(closed),
     )
+
+
+def whatever_it_holds(required: dict[str, str], machine: Machine) -> Iterator[Finding]:
+    """Judge the image's NVIDIA_REQUIRE_*, and say if its libcuda is a compat library."""
+    # Where NVIDIA's runtime enforces those, this container would not have started. So they only warn.
+    roles = assign_roles(Program("The image", Kind.FILE, require=required))
+    yield from needing_no_cuda(judge([roles], machine)).findings
+    yield from how_it_runs(roles, Driver.of(machine, own_libraries=False))
 
 
 def unfinished(reason: Reason, why: str) -> Survey:

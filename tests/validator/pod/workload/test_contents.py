@@ -34,6 +34,11 @@ def test_a_working_compat_library_raises_the_cuda_level(container, bare):
     assert (result.headline, result.cause.evidence["support"]) == ("Passed", "Forward")
 
 
+def test_a_working_compat_library_is_named_even_in_an_image_with_no_cuda_code(container, bare):
+    result = container(bare.plus(compat_libcuda()), **ON_550).validate()
+    assert (result.headline, result.cause.evidence["support"]) == ("Passed", "Forward")
+
+
 def test_a_requirement_that_the_runtime_let_through_only_warns(container):
     result = container(**ON_550).validate(env={"NVIDIA_REQUIRE_CUDA": "cuda>=13.0"})
     assert (result.headline, result.told) == ("Passed", ["warning RequirementNotMet"])

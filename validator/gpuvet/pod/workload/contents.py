@@ -18,7 +18,6 @@ from gpuvet.collect.host.isolate import Probe
 from gpuvet.collect.process.program import locate, missing_path
 from gpuvet.diagnose.programs import inspect_here, this_machine
 from gpuvet.model.facts import Facts, ProbeFailure
-from gpuvet.model.programs import Kind, Program
 from gpuvet.model.reasons import Reason, Verdict
 from gpuvet.model.report import Check, Finding, Report, finding, root_cause_first
 from gpuvet.pod.workload.plan import Plan
@@ -26,10 +25,8 @@ from gpuvet.pod.workload.recording import recorded_command
 from gpuvet.pod.workload.survey import survey
 from gpuvet.pod.workload.user import denied_path
 from gpuvet.rules.probe_failures import probe_failure_finding
-from gpuvet.rules.program import judge
-from gpuvet.rules.program.roles import assign_roles
 from gpuvet.rules.workload import AssumedUser, needing_no_cuda
-from gpuvet.rules.workload_files import Survey, names_cuda, survey_findings
+from gpuvet.rules.workload_files import Survey, names_cuda, survey_findings, whatever_it_holds
 
 T = TypeVar("T")
 
@@ -76,10 +73,9 @@ def inspect_contents(plan: Plan, facts: Facts, until: float, *, failed: bool) ->
     listed = [read(path, _listed) for path in dict.fromkeys(plan.inspect)]
     found = _NOTHING_TO_READ if failed else in_child("Reading the image's files", read_all)
     files = Survey(found, finished=False) if isinstance(found, Report) else found
-    # Where NVIDIA's runtime enforces these, this container would not have started. So they only warn.
-    gate = judge([assign_roles(Program("The image", Kind.FILE, require=required))], this_machine(facts))
     findings = [
-        *(found for report in (*listed, needing_no_cuda(gate)) for found in report.findings),
+        *(found for report in listed for found in report.findings),
+        *whatever_it_holds(required, this_machine(facts)),
         *survey_findings(files, named=names_cuda([*listed, *programs.values()])),
     ]
     if assumed_user := None if plan.usual_user else AssumedUser(os.getuid(), closed):
