@@ -47,6 +47,7 @@ class Candidate:
 
     name: str
     components: tuple[Component, ...]
+    is_program: bool = False
 
 
 @dataclass(frozen=True)
@@ -107,9 +108,11 @@ def _beside_started(tiers: Sequence[Sequence[Candidate]], roles: FileRoles) -> l
     program, rest = roles.program, [each for tier in tiers for each in tier]
     # An environment in a project's folder is as likely to be run as the programs there.
     environments = [each for each in rest if program.kind is Kind.FOLDER and each.components[0].distribution]
-    # With no kernels of its own, a program may take them from a plugin.
-    doubtful = program.unknown_command or not any(part.binary.kernels for part in roles.started)
-    return [environments, [each for each in rest if doubtful and each not in environments]]
+    if not program.unknown_command:
+        # With no kernels of its own, a program may take them from a plugin, but not from another program.
+        has_kernels = any(part.binary.kernels for part in roles.started)
+        rest = [each for each in rest if not (has_kernels or each.is_program)]
+    return [environments, [each for each in rest if each not in environments]]
 
 
 def _place(part: ElfFile, program: Program) -> str:
@@ -214,7 +217,7 @@ def _programs(loose: Sequence[ElfFile], roles: FileRoles) -> list[Candidate]:
             used = {name: reaches[name] for name in names if reaches.get(name)}
             own = [Component((part,))] if roles.can_judge(part) else []
             if components := (*own, *(Component(tuple(files)) for files in used.values())):
-                programs.append(Candidate(roles.name_of(part), components))
+                programs.append(Candidate(roles.name_of(part), components, is_program=True))
     return programs
 
 
