@@ -79,8 +79,9 @@ def _report(data: Any) -> Report:
 
 def _ever_shorter(report: Report) -> Iterator[Report]:
     facts = Facts(report.facts.driver_version, report.facts.cuda_version)
+    with_hardware = replace(facts, models=report.facts.models, cpu=report.facts.cpu)
     for count in range(len(report.findings), 0, -1) or [0]:
-        yield Report(report.verdict, report.findings[:count], replace(facts, models=report.facts.models))
+        yield Report(report.verdict, report.findings[:count], with_hardware)
     for limit, with_gpus in ((500, True), (60, True), (60, False)):  # a character can take 12 bytes of JSON
         lead = [
             replace(

@@ -4,7 +4,7 @@ import platform
 import subprocess
 
 import pytest
-from forge import elf, fatbin, ptx_text, stub_libcuda, write
+from forge import elf, fatbin, ptx_text, static_runtime, stub_libcuda, write
 from inspecting import fix, inspect, needs, outcome
 
 from gpuvet.diagnose.programs import read_inputs
@@ -12,6 +12,7 @@ from gpuvet.model.machine import Machine, Origin
 from gpuvet.rules.program import judge
 
 HERE = platform.machine()
+KERNEL = fatbin("sm_80")
 
 
 @pytest.mark.parametrize(
@@ -70,8 +71,10 @@ def test_which_drivers_run_a_runtime(app, tmp_path, library, driver, runs):
 
 def test_what_is_newer_than_the_tables_is_unknown_and_no_failure(app):
     report = inspect(app(fatbin("compute_80", isa="9.9")), "--driver", "700", "--gpu", "9.0")
-    assert outcome(report) == ""
-    assert "newer than gpuvet's tables" in " ".join(needs(report)["unknown"])
+    assert (report["verdict"], report["reason"]) == ("Unknown", "NothingToJudge")
+    assert "newer than gpuvet's tables" in report["findings"][0]["message"]
+    program = app(fatbin("sm_90", "compute_80", isa="9.9"))
+    assert outcome(inspect(program, "--driver", "700", "--gpu", "9.0")) == ""
 
 
 @pytest.mark.parametrize(
@@ -114,8 +117,9 @@ def test_every_gpu_of_a_mixed_target_is_judged(app):
     assert "sm_75 and sm_80" in fix(report)
 
 
-def test_ptx_as_text_with_names_as_hints(app):
-    program = app(rodata=b"libcublas.so.12libcuda.so" + ptx_text("8.8", 80) * 3)
+def test_ptx_as_text_with_names_as_hints(app, tmp_path):
+    program = app(rodata=b"libcublas.so.12libcuda.so" + ptx_text("8.8", 80) * 3, runpath="$ORIGIN")
+    write(tmp_path, {"libcublas.so.12": elf()})
     report = inspect(program, "--driver", "550")
     assert outcome(report) == "PtxTooNew"
     [file] = needs(report)["files"]
@@ -129,7 +133,8 @@ def test_ptx_as_text_with_names_as_hints(app):
 
 
 def test_a_compilers_template_is_not_ptx(app):
-    assert outcome(inspect(app(rodata=ptx_text("9.0", 90, False) + b"\0.entry x"), "--driver", "550")) == ""
+    program = app(rodata=ptx_text("9.0", 90, False) + b"\0.entry x")
+    assert outcome(inspect(program, "--driver", "550")) == "(NothingToJudge)"
 
 
 def test_ptx_in_a_fatbin_among_the_constants_is_not_text(app):
@@ -188,7 +193,7 @@ def test_libraries_resolve_as_the_real_loader_resolves_them(tmp_path, tag, libra
     report = inspect(program, "--driver", "550", env=env)
     assert real.keys() == {"libnear.so", "libdeep.so", "libc.so.6"}
     assert real.items() <= resolved(report).items()
-    assert outcome(report) == ("MissingLibrary" if None in real.values() else "")
+    assert outcome(report) == ("MissingLibrary" if None in real.values() else "(NothingToJudge)")
 
 
 def test_the_loader_passes_over_another_cpus_library(app, tmp_path):
@@ -199,13 +204,13 @@ def test_the_loader_passes_over_another_cpus_library(app, tmp_path):
 
 def test_a_preloaded_library_and_musls_libc_are_not_missing(app, tmp_path):
     write(tmp_path, {"libx.so.1.2": elf(soname="libx.so.1"), "ld-musl-x86_64.so.1": elf()})
-    program = app(needed=["libx.so.1", "libc.so"], interpreter=f"{tmp_path}/ld-musl-x86_64.so.1")
+    program = app(KERNEL, needed=["libx.so.1", "libc.so"], interpreter=f"{tmp_path}/ld-musl-x86_64.so.1")
     reading = read_inputs([str(program)], {"LD_PRELOAD": f"{tmp_path}/libx.so.1.2"})
     assert judge(reading, Machine(Origin.TYPED, "550")).findings == ()
 
 
 def test_the_drivers_libraries_are_not_missing(app):
-    program = app(needed=["libcuda.so.1", "libnvidia-ml.so.1", "libnvcuvid.so.1"])
+    program = app(KERNEL, needed=["libcuda.so.1", "libnvidia-ml.so.1", "libnvcuvid.so.1"])
     assert outcome(inspect(program, "--driver", "550")) == ""
 
 
@@ -214,7 +219,7 @@ def test_the_drivers_libraries_are_not_missing(app):
 )
 def test_a_stub_on_the_search_path(app, tmp_path, name, expected):
     write(tmp_path, {f"stubs/{name}": stub_libcuda()})
-    report = inspect(app(needed=["libcuda.so.1"], runpath="$ORIGIN/stubs"), "--driver", "550")
+    report = inspect(app(KERNEL, needed=["libcuda.so.1"], runpath="$ORIGIN/stubs"), "--driver", "550")
     assert outcome(report) == expected
     assert "out of the RUNPATH of app" in report["findings"][0]["fix"]
 
@@ -228,7 +233,7 @@ def test_a_stub_on_the_search_path(app, tmp_path, name, expected):
     ],
 )
 def test_symbol_versions_of_bundled_libraries(tmp_path, library, version, expected):
-    program = elf(exe=True, needed=[library], needs=[(library, version)], runpath="$ORIGIN")
+    program = elf(KERNEL, exe=True, needed=[library], needs=[(library, version)], runpath="$ORIGIN")
     write(tmp_path, {"app": program, library: elf(defines=["GLIBCXX_3.4.29"])})
     assert outcome(inspect(tmp_path, "--driver", "550")) == expected
 
@@ -240,7 +245,7 @@ def test_a_library_found_through_origin_is_shipped_with_the_program(app, tmp_pat
 
 def test_this_systems_glibc_and_cpu_do_not_speak_for_a_typed_target(app):
     other = "aarch64" if HERE == "x86_64" else "x86_64"
-    program = app(needed=["libc.so.6"], needs=[("libc.so.6", "GLIBC_2.99")], cpu=other)
+    program = app(KERNEL, needed=["libc.so.6"], needs=[("libc.so.6", "GLIBC_2.99")], cpu=other)
     report = inspect(program, "--driver", "550")
     assert (outcome(report), needs(report)["glibc"]) == ("", "2.99")
     assert "glibc" in needs(report)["unknown"][-1]
@@ -255,5 +260,22 @@ def test_a_loader_in_an_unusual_place_is_not_on_every_system(app):
 @pytest.mark.parametrize(("folder", "expected"), [("stubs", "MissingLibrary"), ("lib", "")])
 def test_nvmls_stub_on_the_search_path(app, tmp_path, folder, expected):
     write(tmp_path, {f"{folder}/libnvidia-ml.so.1": elf(soname="libnvidia-ml.so.1")})
-    program = app(needed=["libnvidia-ml.so.1"], runpath=f"$ORIGIN/{folder}")
+    program = app(KERNEL, needed=["libnvidia-ml.so.1"], runpath=f"$ORIGIN/{folder}")
     assert outcome(inspect(program, "--driver", "550")) == expected
+
+
+@pytest.mark.parametrize(("gpu", "expected"), [("12.0", "NoKernelImage"), ("6.1", "(NoKernelImage)")])
+def test_a_third_partys_kernels_do_not_rescue_a_build_from_before_the_gpu(app, gpu, expected):
+    program = app(*[fatbin("sm_75", "sm_80", "sm_90")] * 6, *[fatbin("compute_50")] * 4)
+    assert outcome(inspect(program, "--gpu", gpu)) == expected
+
+
+def test_a_linked_library_with_no_code_for_the_gpu_gives_no_verdict(app, tmp_path):
+    write(tmp_path, {"libk.so": elf(KERNEL)})
+    program = app(fatbin("sm_90"), needed=["libk.so"], runpath="$ORIGIN")
+    assert outcome(inspect(program, "--gpu", "H100")) == "(NothingToJudge) (NoKernelImage)"
+
+
+def test_cuda_13_makes_no_code_for_volta_at_run_time_either(app):
+    program = app(**static_runtime(13000))
+    assert [outcome(inspect(program, "--gpu", gpu)) for gpu in ("V100", "T4")] == ["NoKernelImage", ""]

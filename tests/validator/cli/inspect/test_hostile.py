@@ -43,7 +43,7 @@ BAD_FATBIN[24:32] = b"\xff" * 8
         (SEEDS["wheel"][:-30], "cut short or corrupt as a zip"),
         (gzip.compress(b"text"), "not a tar archive"),
         (gzip.compress(SEEDS["archive"])[:-50], "cut short"),
-        (tar({"readme": b"text"}), "neither an image nor a root filesystem"),
+        (tar({"readme": b"text"}), "neither an image, a root filesystem nor a conda package"),
         (tar({"manifest.json": b"[" * 100_000}), "not JSON"),
         (tar({"manifest.json": b'[{"Config": 1}]'}), "config should be str"),
         (tar(saved(LAYER[:1000])), "layer 1 of 1: it is cut short"),
@@ -185,7 +185,7 @@ def test_names_stay_text(tmp_path):
 
 
 def test_a_bug_of_ours_exits_3(tmp_path, monkeypatch):
-    monkeypatch.setattr("gpuvet.cli.commands.inspect.judge", lambda *_: 1 / 0)
+    monkeypatch.setattr("gpuvet.cli.commands.inspect.judge_matrix", lambda *_: 1 / 0)
     done = run(write(tmp_path, {"a": RICH}), "--driver", "550")
     assert (done.returncode, "ZeroDivisionError" in done.stdout) == (3, True)
 

@@ -7,12 +7,13 @@ from gpuvet.model.programs import OFF_PATH, ElfFile, Kind, Program
 from gpuvet.model.reasons import Reason
 from gpuvet.model.text import some
 from gpuvet.model.versions import newest_symbol_version, order
-from gpuvet.nvidia.libraries import NVML, from_any_linux, from_toolkit
+from gpuvet.nvidia.libraries import NVML, cuda_of, from_any_linux, from_toolkit, stem
 from gpuvet.rules.problem import Problem
 
 _TOOLCHAIN = ("GLIBC_", "GLIBCXX_", "CXXABI_", "GCC_")
 _NOT_FOUND = {
     Kind.WHEEL: "neither the wheel nor its declared dependencies supply",
+    Kind.CONDA_PACKAGE: "neither the package nor its declared dependencies supply",
     Kind.IMAGE: "the image's loader does not find",
     Kind.ROOT: "the loader of this root filesystem does not find",
 }
@@ -53,7 +54,7 @@ def version_problems(name: str, part: ElfFile, program: Program, machine: Machin
             wanted = f"glibc {glibc} or newer" if glibc else f"a {library} with {worst.version}"
             yield Problem(Reason.GLIBC_TOO_OLD, text, name, machine=wanted, evidence=evidence)
     need = needed_version("GLIBC", part)
-    looked_up = program.self_contained or (here and program.kind is not Kind.WHEEL)
+    looked_up = program.self_contained or (here and not program.is_package)
     if part.inside and not looked_up and need and machine.glibc and order(need) > order(machine.glibc):
         yield Problem(
             Reason.GLIBC_TOO_OLD,
@@ -71,12 +72,15 @@ def library_problems(name: str, part: ElfFile, program: Program, machine: Machin
     # Any machine of the right kind has its own loader and libc, even where this one has none for that CPU.
     whole = program.self_contained or here
     missing = [m for m in part.missing if whole or not from_any_linux(m)]
-    certain = program.self_contained or not (machine.origin is Origin.REPORT or program.kind is Kind.WHEEL)
+    certain = program.self_contained or not (machine.origin is Origin.REPORT or program.is_package)
     if missing:
         where = _NOT_FOUND.get(program.kind, "the loader does not find on this system")
         text = f"{name} needs {some(missing, 8)}, which {where}."
         text += "" if certain else " The target has to supply that."
         yield Problem(Reason.MISSING_LIBRARY, text, name, certain, evidence={"libraries": missing[:32]})
+    if certain and part.inside and (absent := _opened_and_absent(part, program)):
+        text = f"{name} can open {some(absent)} at run time, which is not found. It fails if it needs that."
+        yield Problem(Reason.MISSING_LIBRARY, text, name, fatal=False, evidence={"libraries": absent})
     for link in part.links:
         if link.found_through == OFF_PATH and part.binary.executable:
             text = f"{name} needs {link.name}, and {link.path} is not on the loader's path."
@@ -87,3 +91,14 @@ def library_problems(name: str, part: ElfFile, program: Program, machine: Machin
             install = "" if link.name == NVML else ", and install the real library"
             step = f"Take the stubs folder off the loader's path{install}."
             yield Problem(Reason.MISSING_LIBRARY, text, name, certain, step)
+
+
+def _opened_and_absent(part: ElfFile, program: Program) -> list[str]:
+    """A file may try several versions of a library, so one that is found is enough."""
+    binary = part.binary
+    if from_toolkit(binary.soname or ""):
+        return []
+    named = [name for name in binary.opens if cuda_of(name)]
+    found = {stem(name) for name in (*binary.needed, *named) if name not in program.absent}
+    found |= {"cudart"} if binary.static_cudart else set()
+    return list({stem(name): name for name in named if stem(name) not in found}.values())
