@@ -4,11 +4,13 @@ from dataclasses import replace
 from datetime import datetime
 
 from gpuvet.model.reasons import Verdict
+from gpuvet.model.redaction import redact
 from gpuvet.model.text import plain
 from gpuvet_operator.api.record import Failure, Record
 from gpuvet_operator.nodes.inventory import gpus_named
 
 TAIL_LINES, TAIL_CHARACTERS = 20, 2000
+_SEARCHED_LINES = 120  # a secret such as a private key spans many lines
 
 
 def note_failure(record: Record, before: Record, log: str | None, now: datetime) -> Record:
@@ -36,5 +38,6 @@ def note_failure(record: Record, before: Record, log: str | None, now: datetime)
 
 
 def tail(log: str) -> str:
-    lines = [plain(line, 500) for line in log.splitlines()[-TAIL_LINES:]]
+    end = redact("\n".join(log.splitlines()[-_SEARCHED_LINES:]))
+    lines = [plain(line, 500) for line in end.splitlines()[-TAIL_LINES:]]
     return "\n".join(filter(None, lines))[-TAIL_CHARACTERS:]
