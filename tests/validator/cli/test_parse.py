@@ -90,3 +90,18 @@ def test_other_values(parser, texts, value):
 )
 def test_an_ambiguous_or_wrong_value_is_refused_with_the_reason(option, text, why):
     assert why in refusal(__file__, option, text)
+
+
+@pytest.mark.parametrize(
+    ("parser", "text"),
+    [
+        (parse.parse_driver, "550,580"),
+        (parse.parse_driver, "550.54,580"),
+        (parse.parse_cuda, "12.4,13"),
+        (parse.parse_cuda, "13,12"),
+        (parse.parse_glibc, "2.35,2.17"),
+    ],
+)
+def test_a_list_is_not_read_as_one_version(parser, text):
+    with pytest.raises(ValueError, match="is a list"):
+        parser(text)

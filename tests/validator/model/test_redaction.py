@@ -21,7 +21,7 @@ TOKEN_FOR_CI=§ AWS_SECRET_ACCESS_KEY=§ SECRET_KEY_BASE=§ DB_PASS=§
 Command '['train', '--token', '§', '--lr', '1']' returned 1
 java -Djavax.net.ssl.keyStorePassword=§ -jar app.jar
 https://§@example.com/repo.git
-https://example.com/a?token=§&revision=main
+https://example.com/a?token=§&hmac=§&revision=main
 https://example.com/a?sv=2024&sig=§&key=§&se=1
 https://example.com/a?X-Amz-Credential=§&X-Amz-Signature=§&X-Amz-Expires=60
 https://example.com/a?x=1&amp;access_token=§&amp;y=2
@@ -61,6 +61,7 @@ jdbc:oracle:thin:scott/§@db:1521:x
 
 HARMLESS = rf"""
 MODE=train python train.py --tokenizer gpt2 --max-tokens 512 max_tokens=512 --max_new_tokens=64
+--placeholder_token cat-toy --initializer_token toy --key configs/train.yaml
 TOKENIZERS_PARALLELISM=false tokenizer: bert-base tokenizer_name=gpt2 token_type_ids=None
 eos_token='</s>' pad_token=[PAD] bos_token_id=1 "unk_token": "<unk>" tokens: 123456 12.5 ms/token: 80
 GPU-8f6d2c1a-3b4e-5f60-7a8b-9c0d1e2f3a4b CUDA_VISIBLE_DEVICES=GPU-8f6d2c1a-3b4e-5f60-7a8b-9c0d1e2f3a4b

@@ -45,7 +45,9 @@ def only_one(option: str, values: Iterable[T]) -> T | None:
 
 
 def _tidy(text: str) -> str:
-    """A decimal comma, quotes and stray spaces are all forgiven."""
+    """A decimal comma, quotes and stray spaces are all forgiven. A list must not pass for one version."""
+    if re.search(r"\.\d+,\d|\d,\d+\.|\d{3},[3-9]\d\d|\b1\d,1\d\b", text[:80]):
+        raise ValueError(f"{plain(text, 80)!r} is a list, and the option takes one value at a time")
     return re.sub(r"(?<=[0-9]),(?=[0-9])", ".", plain(text, 80).strip("'\" ").lower())
 
 

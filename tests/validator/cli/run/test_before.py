@@ -56,6 +56,13 @@ def test_why_a_file_does_not_start(run, content, mode, code, reason, said):
     assert said in found.message + found.fix
 
 
+@pytest.mark.parametrize("wrapper", [("env",), ("sh", "-c")])
+def test_a_program_that_is_cut_short_has_not_crashed_behind_a_wrapper_either(run, wrapper):
+    program = run.file("app", TRUE[:2000])
+    (found,) = run_step([*wrapper, str(program)]).findings
+    assert (found.reason, found.evidence["path"]) == ("NotExecutable", str(program))
+
+
 @pytest.mark.parametrize(
     ("word", "code", "said"),
     [("absent", 127, "in no folder of PATH"), ("app", 127, "run it as ./app"), ("/", 126, "is a folder")],

@@ -11,7 +11,7 @@ from gpuvet.collect.files.command import follow
 from gpuvet.collect.files.unpacked import MemoryTree
 
 CUDA, TOOL = elf(fatbin("sm_80"), exe=True), elf(exe=True)
-TOOLS = "sh bash env tini gosu cat cp ldconfig grep id tee tail nvidia-smi python3.12"
+TOOLS = "sh bash env tini gosu cat cp ldconfig grep id tee tail nvidia-smi python3.12 sudo uv git flock"
 FILES = {
     "/app/new": CUDA,
     "/app/old": CUDA,
@@ -24,6 +24,7 @@ FILES = {
     "/conda/conda-meta/history": b"",
     "/conda/etc/profile.d/conda.sh": b"conda() { eval $CONDA_EXE; }",
     "/conda/bin/activate": b"",
+    "/conda/bin/conda": TOOL,
     "/conda/envs/ml/conda-meta/history": b"",
     "/conda/envs/ml/bin/python": TOOL,
     "/conda/envs/hooked/conda-meta/history": b"",
@@ -90,6 +91,9 @@ def of_script(text, *arguments, **environ):
         "bash -ec 'exec \"$0\"' /app/new",
         "exec > >(tee /tmp/log) 2>&1; exec env -u A B=c tini -g -- nice -n 5 timeout 1h /app/new",
         "/app/new; exit 0; /app/old",
+        "/app/new --version; /app/new; code=$?; exit $code",
+        "git rev-parse HEAD; flock -n /tmp/lock /app/new --help",
+        'COMMAND="exec /app/new"; eval "$COMMAND"',
     ],
 )
 def test_a_program_that_is_sure_to_start(script):
@@ -120,8 +124,11 @@ def test_a_program_that_is_sure_to_start(script):
         ("echo /app/lib > /etc/ld.so.conf.d/app.conf; /app/new", "the loader's settings"),
         ("ldconfig /app/lib; /app/new", "after ldconfig"),
         ("cp /app/old /app/new; /app/new", "after cp"),
-        ("python3 -m pip install torch; LD_LIBRARY_PATH=/x /app/new", "after python3"),
-        ('eval "$SETUP"; /app/new', "uses eval"),
+        ("python3 -m pip install torch; LD_LIBRARY_PATH=/x /app/new", "after pip"),
+        ('eval "$(cat /setup)"; /app/new', "uses eval"),
+        ("/app/new; if [ $? -ne 0 ]; then exec /app/old; fi", "may go on without it"),
+        ("case 5 in [[:digit:]]) /app/new;; *) /app/old;; esac", "may not start"),
+        ("python3 prepare.py; uv run train.py", "`uv run` choose"),
         (". /volume/env; /app/new", "reads /volume/env"),
         ("source /conda/bin/activate hooked; python", "a change to the loader's path"),
         ("source /conda/bin/activate absent; python", "conda environment that was not found"),
@@ -147,9 +154,29 @@ def test_a_doubt_is_named_and_no_cuda_program_is_taken_as_started(script, why):
     assert not [path for path in found.programs if path.startswith(("/app", "/conda"))]
 
 
-def test_a_sure_program_stands_beside_a_doubt():
-    found = of_script("if grep -q x /y; then /app/old; fi; exec /app/new")
-    assert (found.programs, "may not start /app/old" in found.unknown) == (("/app/new",), True)
+@pytest.mark.parametrize(
+    ("other", "why"),
+    [
+        ("if grep -q x /y; then /app/old; fi", "may not start /app/old"),
+        ("/app/old --version", "may go on without it"),
+        ("python3 -c 'print(1)'", "may go on without it"),
+        ("sudo -u app /app/old", "gives /app/old to sudo"),
+        ("sudo /venv/bin/serve", "gives /venv/bin/serve to sudo"),
+        ("sudo sh -c 'cd /; /venv/bin/python x.py'", "gives /venv/bin/python to sudo"),
+    ],
+)
+def test_a_sure_program_stands_beside_a_doubt(other, why):
+    found = of_script(f"{other}; exec /app/new")
+    assert found.programs == ("/app/new",)
+    assert why in found.unknown
+
+
+@pytest.mark.parametrize(
+    ("script", "path"),
+    [("export PYTHONPATH=/a:$PYTHONPATH", "/a:/b"), ("unset PYTHONPATH", None), ("PYTHONPATH=$(id)", "/b")],
+)
+def test_pythons_path_is_the_one_that_it_gets(script, path):
+    assert of_script(f"{script}; python3 /app/tool", PYTHONPATH="/b").environ.get("PYTHONPATH") == path
 
 
 @pytest.mark.parametrize(
@@ -185,6 +212,10 @@ def test_a_relative_path_is_from_the_folder_in_which_the_program_starts():
         ("/venv/bin/serve", "/venv/bin/python"),
         ("source venv/bin/activate && python train.py", "/venv/bin/python"),
         (". /conda/etc/profile.d/conda.sh; conda activate ml; python", "/conda/envs/ml/bin/python"),
+        (
+            'eval "$(/conda/bin/conda shell.bash hook)"; conda activate ml; python',
+            "/conda/envs/ml/bin/python",
+        ),
         ("PATH=/conda/bin:$PATH conda run --no-capture-output -n ml python", "/conda/envs/ml/bin/python"),
     ],
 )

@@ -25,6 +25,8 @@ def programs(tmp_path, monkeypatch):
         (tmp_path / name).write_text(text.format(here=tmp_path))
         (tmp_path / name).chmod(0o755)
     (tmp_path / "venv/bin/python").symlink_to(sys.executable)
+    (tmp_path / "other").mkdir()
+    (tmp_path / "other/python").symlink_to(sys.executable)
     environ = {"PATH": f"{tmp_path}/venv/bin:/usr/bin:/bin", "PYTHONPATH": "/a"}
     return lambda name, *arguments: programs_of(locate(name, environ).path, arguments, environ)
 
@@ -41,6 +43,11 @@ def programs(tmp_path, monkeypatch):
         (("env", "PYTHONPATH=/b", "timeout", "5", "python"), "/b"),
         (("sh", "-c", "cd / && exec python train.py"), "/a"),
         (("./job.sh",), "/b"),
+        (("sh", "-c", "for seed in 1 2; do python train.py $seed; done"), "/a"),
+        (("sh", "-c", "python train.py || echo failed"), "/a"),
+        (("sh", "-c", "tar xf data.tar; python -m pip list; python train.py"), "/a"),
+        (("sh", "-c", "python train.py; $(cat next)"), "/a"),
+        (("sh", "-c", "other/python -c 'print(1)'; python train.py"), "/a"),
         (("shims/python", "train.py"), "/a"),
     ],
 )
@@ -56,6 +63,9 @@ def test_the_interpreter_is_found_with_its_link_unresolved(programs, tmp_path, a
         (("cat", "python"), "cat"),
         (("env", "A=1", "cat"), "cat"),
         (("sh", "-c", "$(cat which) train.py"), "sh"),
+        (("sh", "-c", "python -m pip install torch; python train.py"), "sh"),
+        (("sh", "-c", "other/python -m pip install torch; python train.py"), "sh"),
+        (("sh", "-c", "python train.py || other/python train.py"), "sh"),
     ],
 )
 def test_any_other_command_stands_for_its_last_program_or_for_itself(programs, argv, name):

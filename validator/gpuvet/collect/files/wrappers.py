@@ -24,6 +24,7 @@ _WRAPPERS = {
     **dict.fromkeys(("gosu", "su-exec", "setuidgid", "s6-setuidgid"), _Wrapper(operands=1)),
     # NVIDIA's script prints banners and checks, and then runs its arguments.
     **dict.fromkeys(("nvidia_entrypoint.sh", "nohup", "command"), _Wrapper()),
+    "flock": _Wrapper("-[enosux]+|--nonblock", "-[Ew]|--timeout", 1),
     "exec": _Wrapper(valued="-a"),
     "time": _Wrapper("-[pv]"),
     "dumb-init": _Wrapper("-[cv]|--single-child|--verbose", "-r|--rewrite"),
@@ -39,6 +40,7 @@ _WRAPPERS = {
     "setpriv": _Wrapper("--(clear|keep|init)-groups|--no-new-privs", "--(re?[ug]id|groups|inh-caps)"),
     "env": _Wrapper("-i?|--ignore-environment", "-[uCS]|--unset|--chdir|--split-string"),
 }
+_PROJECT_TOOLS = ("uv", "poetry", "pipenv", "pdm", "pixi", "hatch")
 _CONDA_RUN = _Wrapper("--no-capture-output|--live-stream", "-[np]|--name|--prefix")
 
 
@@ -48,6 +50,8 @@ def unwrapped(name: str, arguments: Arguments, state: State, tree: Tree) -> tupl
         options, command = _split(name, _CONDA_RUN, arguments[1:])
         chosen = next((value for _, value in options if value != ""), "base")
         return command, conda_activated(chosen, state, tree)
+    if name in _PROJECT_TOOLS and "run" in arguments:
+        raise CannotFollow(f"its command lets `{name} run` choose an environment")
     if name not in _WRAPPERS:
         return None
     options, command = _split(name, _WRAPPERS[name], arguments)

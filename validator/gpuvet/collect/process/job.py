@@ -1,5 +1,6 @@
 """Which programs a command stands for here: behind `env`, `sh -c`, scripts and a version manager's shims."""
 
+import contextlib
 import os
 import re
 from collections.abc import Mapping
@@ -7,15 +8,15 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from gpuvet.collect.files.budget import Budget, OutOfTime, UnreadableInput
-from gpuvet.collect.files.launcher import Launcher
-from gpuvet.collect.files.shell.state import Arguments, Start, State
+from gpuvet.collect.files.environments import is_interpreter
+from gpuvet.collect.files.launcher import UNKNOWN_LOADER_PATH, Launcher
+from gpuvet.collect.files.shell.state import Arguments, History, Start, State
 from gpuvet.collect.files.shell.syntax import CannotFollow
 from gpuvet.collect.files.tree import DiskTree
 from gpuvet.collect.process.supervise import execute
 from gpuvet.model.process import Command, last_line
 
 _SECONDS = 10
-_PYTHON = re.compile(r"(python|pypy)[\d.]*t?")
 _LAUNCHERS = ("torchrun", "accelerate", "deepspeed", "vllm", "jupyter", "ipython", "pytest")
 # How pip and uv start a console script whose interpreter's path will not do for a #! line.
 _EXEC_LINE = re.compile(rb"#!/bin/sh\n('''exec' [^\n]+)\n")
@@ -29,21 +30,28 @@ class JobProgram:
 
 
 def programs_of(path: str, arguments: tuple[str, ...], environ: Mapping[str, str]) -> list[JobProgram]:
-    """Return the Pythons that the command is sure to start, or else the program that it ends with."""
-    itself = [JobProgram(path, environ)]
-    try:
-        launcher = _LocalLauncher(environ)
+    """Return the Pythons that the command starts, or else the program that it ends with."""
+    launcher, history = _LocalLauncher(environ), History()
+    # What was seen before the script became too hard to follow still counts.
+    with contextlib.suppress(CannotFollow, OutOfTime, UnreadableInput, OSError):
         state = State(environ, frozenset(environ), os.path.realpath("."))
         history = launcher.launch((path, *arguments), state).history
-    except (CannotFollow, OutOfTime, UnreadableInput, OSError):
-        return itself
-    sure = [start for start in history.started if start not in launcher.doubts]
-    chosen = [start for start in sure if _is_python(start)] or [s for s in sure if s == history.last]
-    return [JobProgram(s.typed, launcher.environs[s.typed], _is_python(s)) for s in chosen] or itself
+    last = [history.last] if history.last and history.last not in launcher.doubts else []
+    chosen = _pythons(launcher, history) or last
+    found = [JobProgram(start.typed, launcher.environs[start.typed], start.is_python) for start in chosen]
+    return found or [JobProgram(path, environ)]
 
 
-def _is_python(start: Start) -> bool:
-    return any(_PYTHON.fullmatch(PurePosixPath(path).name) for path in (start.typed, start.path))
+def _pythons(launcher: Launcher, history: History) -> list[Start]:
+    """One that starts in a loop or under a condition counts too, unless the script chooses among several."""
+
+    def may_have_changed(start: Start) -> bool:  # unpacking data or building a tool leaves packages alone
+        doubt = launcher.doubts.get(start)
+        return doubt is not None and (launcher.installs_packages or doubt == UNKNOWN_LOADER_PATH)
+
+    pythons = [start for start in launcher.seen if start.is_python and not launcher.is_probe(start, history)]
+    has_choice = len({start.typed for start in pythons if start not in history.started}) > 1
+    return [s for s in pythons if (s in history.started or not has_choice) and not may_have_changed(s)]
 
 
 class _LocalLauncher(Launcher):
@@ -71,9 +79,9 @@ class _LocalLauncher(Launcher):
 
 def _behind_shim(script: PurePosixPath, environ: Mapping[str, str]) -> str | None:
     """pyenv and asdf choose the interpreter as they run, so it has to be asked."""
-    if script.parent.name != "shims" or not (_PYTHON.fullmatch(script.name) or script.name in _LAUNCHERS):
+    if script.parent.name != "shims" or not (is_interpreter(script.name) or script.name in _LAUNCHERS):
         return None
-    python = script if _PYTHON.fullmatch(script.name) else script.with_name("python")
+    python = script if is_interpreter(script.name) else script.with_name("python")
     ending = execute(Command((str(python), "-c", "import sys; print(sys.executable)"), environ, _SECONDS))
     return last_line(ending.stdout) if ending.succeeded else None
 

@@ -10,11 +10,21 @@ from enum import IntEnum
 # Every name that `secrecy` suspects holds one of these.
 HINTS = (
     *("pass", "pw", "token", "secret", "key", "auth", "cred", "pat", "sig", "session", "conn", "dsn", "jwt"),
-    *("webhook", "cookie", "bearer", "sas"),
+    *("webhook", "cookie", "bearer", "sas", "hmac"),
 )
 
 _PASSWORDS = ("password", "passwords", "passwd", "passphrase", "passcode", "sshpass")
-_SECRETS = ("secret", "credential", "credentials", "creds", "jwt", "dsn", "connectionstring", "connstr")
+_SECRETS = (
+    "secret",
+    "credential",
+    "credentials",
+    "creds",
+    "jwt",
+    "hmac",
+    "dsn",
+    "connectionstring",
+    "connstr",
+)
 _KEY_KINDS = (
     "access|account|admin|api|app|application|auth|client|consumer|decryption|deploy|encryption|hmac|licen[cs]e"
     "|master|private|secret|service|shared|signing|ssh|storage|subscription|wandb"
@@ -25,7 +35,7 @@ _LOOKUP_KEYS = (
 )
 _MODEL_TOKENS = (
     "bos|cls|decoder|end|eod|eos|eot|first|image|last|mask|max|min|new|next|num|pad|per|sep|special|start|stop"
-    "|unexpected|unk|video"
+    "|initializer|instance|placeholder|trigger|unexpected|unk|video"
 )
 # A name that ends in one of these words describes something, as PASSWORD_FILE and token_type do.
 _DESCRIPTIONS = (
@@ -34,8 +44,9 @@ _DESCRIPTIONS = (
     "|folder|format|hash|helper|home|host|hostname|id|ids|image|index|len|length|level|limit|list|md5|method|mode"
     "|model|name|namespace|path|policy|port|precision|prefix|project|provider|ref|region|required|rev|revision"
     "|root|sha|size|sock|socket|source|stage|stdin|store|tag|task|timeout|ttl|type|uid|uri|url|user|username"
-    "|uuid|version"
+    "|uuid|version|architecture|experiment|ifname|optimizer|scheduler|script|split"
 )
+_FILE_TYPES = r"pem|key|jsonl?|py|sh|ya?ml|toml|txt|csv|parquet|pth?|ckpt|safetensors|gguf|onnx|so(?:\.\d+)*"
 _NO_VALUE = (
     r"(?i:true|false|none|null|nil|yes|no|on|off|unset|undefined|required|enabled|disabled|str|value|optional)"
     r"|\*+|\.\.\.|<[^<>]*>?|\$\{?[A-Z_][A-Z_0-9]*\}?|\$[({].*|%s|\{\w*\}|\W{0,2}"
@@ -107,7 +118,7 @@ def is_path(value: str) -> bool:
     """Base64 can start with a slash too, but seldom goes on in lower case."""
     return bool(
         re.fullmatch(
-            r"(?:~|\.{0,2})/[a-z_.][a-z0-9_.-]*(?:[/:][\w./:@+-]*)?|[\w./-]+\.(?:pem|key|json)", value
+            rf"(?:~|\.{{0,2}})/[a-z_.][a-z0-9_.-]*(?:[/:][\w./:@+-]*)?|[\w./-]+\.(?:{_FILE_TYPES})", value
         )
     )
 

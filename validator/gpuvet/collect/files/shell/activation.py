@@ -1,6 +1,7 @@
 """What activating a virtual or conda environment does. Their own scripts are too involved to follow."""
 
 import posixpath
+import shlex
 
 from gpuvet.collect.files.shell.state import Arguments, State, Value
 from gpuvet.collect.files.shell.syntax import CannotFollow
@@ -23,6 +24,13 @@ def sourced(path: str, arguments: Arguments, state: State, tree: Tree) -> State 
             arguments[0] if arguments else "base", state.assign({_CONDA_ROOT: prefix}), tree
         )
     return None
+
+
+def printed_hook(path: str, arguments: Arguments) -> str | None:
+    """Return a script with the effect of what `conda shell.bash hook` prints, or None for another command."""
+    if arguments in (("shell.bash", "hook"), ("shell.posix", "hook")) and path.endswith("bin/conda"):
+        return f"{_CONDA_ROOT}={shlex.quote(posixpath.dirname(posixpath.dirname(path)))}; conda activate"
+    return ":" if arguments[:2] == ("shell", "hook") and path.endswith("mamba") else None
 
 
 def conda_activated(name: Value, state: State, tree: Tree) -> State:

@@ -49,6 +49,8 @@ class System(Protocol):
 
     def script(self, path: Value) -> Node: ...
 
+    def parsed(self, text: str, name: str) -> Node: ...
+
     def find(self, name: Value, state: State) -> Value: ...
 
     def launch(self, words: Arguments, state: State) -> State:
@@ -187,6 +189,8 @@ class Shell:
             return [
                 activation.conda_activated((*arguments, "base")[1], state, self._system.tree).ending(True)
             ]
+        if name == "eval" and None not in arguments:
+            return self._run(self._system.parsed(" ".join(filter(None, arguments)), "`eval`"), state)
         if name in ("eval", "alias"):
             raise CannotFollow(f"its command uses {name}")
         if name == "command" and arguments[:1] in (("-v",), ("-V",)):

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self, TypeVar
 
+from gpuvet.collect.files.environments import is_interpreter
 from gpuvet.collect.files.shell.syntax import Node
 
 T = TypeVar("T")
@@ -27,6 +28,10 @@ class Start(NamedTuple):
     library_path: str
     preload: str
     cwd: str
+
+    @property
+    def is_python(self) -> bool:
+        return is_interpreter(self.typed) or is_interpreter(self.path)
 
 
 @dataclass(frozen=True)

@@ -42,7 +42,7 @@ class Expander:
             if (value := self._value(part)) is None or len(whole) + len(value) > LONGEST_VALUE:
                 return None
             whole += glob.escape(value) if as_pattern and part.quoted else value
-        return whole
+        return None if as_pattern and re.search(r"\[[:^]", whole) else whole  # fnmatch would misread those
 
     def fields(self, word: Word) -> Arguments:
         if len(word) == 1 and isinstance(word[0], Parameter) and word[0].name == "@" and word[0].quoted:
