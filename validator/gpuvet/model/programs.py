@@ -169,6 +169,7 @@ class Program:
     unread_starts: tuple[str, ...] = ()  # those of them that would be started
     not_followed: tuple[str, ...] = ()  # links to libraries outside the input
     unknown_command: str | None = None  # why it is not known what an image runs, as a clause
+    installs_packages: bool = False  # its command runs pip or the like
     out_of_time: str | None = None
 
     @property

@@ -246,3 +246,13 @@ def test_a_program_in_a_folder_hides_neither_its_venv_nor_its_plugin(tmp_path):
     assert inspect(venv, "--driver", "550")["reason"] == "DriverTooOld"
     plugin = write(tmp_path / "b", tool | {"plugins/a.so": elf(WIDE, **static_runtime(13000))})
     assert [inspect(plugin, "--driver", d)["reason"] for d in ("550", "580")] == ["NothingToJudge", None]
+
+
+@pytest.mark.parametrize(
+    ("first", "reason"), [("true", "DriverTooOld"), ("pip install torch", "NothingToJudge")]
+)
+def test_a_package_that_the_image_may_replace_as_it_starts(tmp_path, first, reason):
+    files = {f"usr/bin/{name}": elf(exe=True) for name in ("sh", "pip", "python3.12")}
+    files |= package("torch", 13, site=f"usr/{SITE}")
+    path = image(tmp_path, base_system(), files, Cmd=["sh", "-c", f"{first}; python3.12 a.py"])
+    assert inspect(path, "--driver", "550")["reason"] == reason

@@ -24,6 +24,7 @@ class Followed:
     programs: tuple[str, ...] = ()  # real paths
     pythons: tuple[str, ...] = ()  # the interpreters among them, as they were typed
     unknown: str | None = None  # why these may not be all, as a clause
+    installs_packages: bool = False
 
 
 def follow(words: Sequence[str], tree: Tree, environ: Mapping[str, str], cwd: str) -> Followed:
@@ -39,7 +40,7 @@ def follow(words: Sequence[str], tree: Tree, environ: Mapping[str, str], cwd: st
             raise CannotFollow("its command ends with an error unless it is given other settings")
     except CannotFollow as error:
         return replace(as_it_is, unknown=plain(str(error), 300))
-    return _sure_of(launcher, end.history, as_it_is)
+    return replace(_sure_of(launcher, end.history, as_it_is), installs_packages=launcher.installs_packages)
 
 
 def _sure_of(launcher: Launcher, history: History, image: Followed) -> Followed:

@@ -151,4 +151,5 @@ def program_in(name: str, kind: Kind, tree: MemoryTree, config: Config) -> Progr
         cpu=cpu_named(config.architecture) or None,
         unreadable=(*program.unreadable, *tree.refused.items()),
         unknown_command=command.unknown,
+        installs_packages=command.installs_packages,
     )

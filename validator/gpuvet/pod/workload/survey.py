@@ -65,6 +65,7 @@ def _read(followed: Followed, tree: OwnFiles) -> tuple[Program, list[str]]:
         libcuda=tuple(filter(_is_the_images, program.libcuda)),
         unreadable=tuple(item for item in program.unreadable if item[0] not in denied),
         unknown_command=followed.unknown,
+        installs_packages=followed.installs_packages,
     ), sorted(path for path in denied if not _OF_THE_SYSTEM.match(path))
 
 

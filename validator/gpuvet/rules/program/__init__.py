@@ -53,6 +53,8 @@ def _judge_one(roles: FileRoles, machine: Machine) -> tuple[Needs, list[Finding]
     gate, open_gates = whole.gate_problems(program, machine)
     general = (*libcuda.problems, *gate, *(unsupported_gpu_problems(machine) if cuda else ()))
     weighed = files.wrong_cpu() or [*map(weigh, general), *files.problems()]
+    if program.installs_packages:
+        weighed = _unless_replaced(weighed)
     doubts = list(whole.doubts(roles, machine, cuda=cuda))
     if all(found.verdict is Verdict.PASSED for found in doubts):
         weighed += map(weigh, nothing_to_judge(roles, machine))
@@ -62,6 +64,18 @@ def _judge_one(roles: FileRoles, machine: Machine) -> tuple[Needs, list[Finding]
     return needs_of(
         roles, (*libcuda.unknown, *open_gates, *unknowns(roles, machine, libcuda.driver))
     ), findings
+
+
+def _unless_replaced(weighed: list[Weighed]) -> list[Weighed]:
+    """An image that installs packages as it starts may replace the very one that does not fit."""
+    unfit = [p.distribution.name for severity, p in weighed if severity is Severity.ERROR and p.distribution]
+    if not unfit:
+        return weighed
+    names = some(list(dict.fromkeys(unfit)))
+    text = f"The image installs packages as it starts, and may replace what does not fit: {names}."
+    step = "Install them when the image is built, and inspect that."
+    rest = [(Severity.WARNING if s is Severity.ERROR and p.distribution else s, p) for s, p in weighed]
+    return [*rest, weigh(Problem(Reason.NOTHING_TO_JUDGE, text, fatal=False, step=step))]
 
 
 def _settled(weighed: list[Weighed], machine: Machine) -> list[Weighed]:
