@@ -88,7 +88,8 @@ def test_kubectl_explain(kube):
     [
         ("patch nodes --subresource=status", "yes"),
         (f"create pods -n {NAMESPACE}", "yes"),
-        ("patch nodes", "no"),
+        ("patch nodes", "yes"),  # to lift the start-up taint; the admission policy allows little else
+        ("patch customresourcedefinitions/gpuvalidations.gpuvet.dev", "no"),
         ("delete nodes", "no"),
         ("create pods -n default", "no"),
         ("list pods --all-namespaces", "no"),
