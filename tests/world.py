@@ -37,7 +37,10 @@ def node_json(name="gpu-1", labels=None, **status):
             "creationTimestamp": encode(START - timedelta(days=1)),
         },
         "spec": {},
-        "status": {"conditions": [{"type": "Ready", "status": "True"}], "nodeInfo": {"bootID": "boot-1"}}
+        "status": {
+            "conditions": [{"type": "Ready", "status": "True"}],
+            "nodeInfo": {"bootID": "boot-1", "systemUUID": f"machine-{name}"},
+        }
         | status,
     }
 
@@ -63,7 +66,7 @@ class World:
         self.logs, self.events, self.started = {}, [], []
         self.now, self.pods_stick = START, False
         self.quarantines, self.quarantines_available = {}, True
-        self.undeletable = None
+        self.undeletable, self.fleet_faults = None, {}
         self._uids = (f"id-{n}" for n in itertools.count())
 
     @property
@@ -134,7 +137,7 @@ class World:
             )
         here = [name for name, each in self.quarantines.items() if each.node == node.name]
         quarantines = Quarantines(self.quarantines, here, self.quarantines_available)
-        actions = plan(job, node, pod, self.record, self.now, quarantines)
+        actions = plan(job, node, pod, self.record, self.now, quarantines, None, self.fleet_faults)
         if actions and isinstance(actions[0], p.ReadLog):
             assert "log" not in pod_extras
             return self.plan(log=self.logs.get(actions[0].container, ""))

@@ -116,6 +116,18 @@ def test_a_second_release_stands_down_and_its_uninstall_leaves_the_fleet_alone(f
         fleet.api.call("DELETE", "/apis/coordination.k8s.io/v1/namespaces/second/leases")
 
 
+def test_so_does_a_second_release_in_the_same_namespace(fleet, kube):
+    fleet.add_node("a")
+    fleet.start_operator()
+    comes_to(kube, passed=1)
+    second = fleet.start_operator(env={"DEPLOYMENT_NAME": "second-gpuvet"})
+    standing_down = f'gpuvet_operator_standing_down{{active_namespace="{NAMESPACE}"}} 1'
+    eventually("it to stand down", lambda: standing_down in second.metrics())
+    hook = plugin(kube, "cleanup", f"--namespace={NAMESPACE}", "--after-uninstall-of=second-gpuvet")
+    assert hook.stdout.startswith("Nothing to remove.\nThe nodes and reports are left to")
+    assert tally(fleet.writes(second, leases=True)) == {"create events": 1}
+
+
 def test_a_slow_clock_and_a_spec_that_cannot_be_read_change_no_verdict(fleet, kube):
     node = fleet.add_node("a")
     node.clock_skew = timedelta(hours=-5)

@@ -18,6 +18,12 @@ MACHINES = {
     "GPU 5 crashes": ("healthy", fault("cuLaunchKernel", "segfault", gpu=5)),
     "GPU 5 fails": ("healthy", fault("cuLaunchKernel", "return", code=719, gpu=5)),
     "all wrong": ("healthy", {"gpus": {"count": 2, "wrong_element": 7}}),
+    "one wrong, one busy": (
+        "healthy",
+        {"gpus": {"count": 2, "wrong_element": 7, "at": {1: {"used_mib": 72000, "utilization": 98}}}},
+    ),
+    "one of two wrong": ("healthy", {"gpus": {"count": 2, "at": {0: {"wrong_element": 7}}}}),
+    "wrong jetson": ("jetson", {"gpus": {"wrong_element": 7}}),
     "two healthy": ("healthy", {"gpus": {"count": 2}}),
     "GPU 5 replaced": ("healthy", {"gpus": {"at": {5: {"origin": "the shelf"}}}}),
     "wrong under MIG": ("healthy", {"gpus": A100S | {"count": 1, "mig": 2, "wrong_element": 7}}),

@@ -86,7 +86,7 @@ def registration(name: str, taints: list[Json]) -> Json:
         "images": _IMAGES,
         "nodeInfo": {
             "machineID": uuid.uuid4().hex,
-            "systemUUID": str(uuid.uuid4()),
+            "systemUUID": str(uuid.uuid5(uuid.NAMESPACE_DNS, name)),  # the same machine, as its GPUs are
             "bootID": str(uuid.uuid4()),
             "kernelVersion": _FEATURES["kernel-version.full"],
             "osImage": "Ubuntu 24.04.2 LTS",

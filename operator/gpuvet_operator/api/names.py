@@ -29,6 +29,7 @@ REVALIDATE = f"{GROUP}/revalidate"
 
 LEASE = "gpuvet-operator"
 LEASE_LABELS = {"app.kubernetes.io/name": "gpuvet"}
+LEASE_OWNER = f"{GROUP}/deployment"  # an annotation, which tells two releases in one namespace apart
 LEASE_SELECTOR = "app.kubernetes.io/name=gpuvet"
 
 POD_LABELS = {"app.kubernetes.io/name": "gpuvet", "app.kubernetes.io/component": "validator"}

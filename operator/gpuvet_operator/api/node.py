@@ -68,6 +68,7 @@ class Node:
     conditions: dict[str, Condition]  # ours only
     ready: bool
     boot_id: str
+    machine: str  # the firmware's UUID, which stays the same when the machine registers again
     advertises_gpus: bool | None  # None where the node has no GPU resource at all
     has_other_plugin: bool  # it offers GPUs under a name that NVIDIA's plugin does not use by default
     gpu_capacity: int  # of nvidia.com/gpu; 0 where some GPUs are offered under other names
@@ -116,6 +117,7 @@ class Node:
             },
             ready=any(c["type"] == "Ready" and c["status"] == "True" for c in conditions),
             boot_id=status.get("nodeInfo", {}).get("bootID", ""),
+            machine=status.get("nodeInfo", {}).get("systemUUID", ""),
             advertises_gpus=any(count != "0" for count in counts.values()) if counts else None,
             has_other_plugin=any(_is_other_gpu_resource(key) for key, n in offered.items() if n != "0"),
             gpu_capacity=int(capacity) if capacity.isdecimal() and not split else 0,

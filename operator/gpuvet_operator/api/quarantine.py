@@ -8,7 +8,6 @@ from typing import Self
 
 from gpuvet.model.codec import decode_stored
 from gpuvet.model.reasons import Reason
-from gpuvet.model.text import shared
 from gpuvet_operator.api.names import Json
 
 _UUID = re.compile(r"[0-9A-Za-z]([-0-9A-Za-z]{0,78}[0-9A-Za-z])?")
@@ -36,26 +35,37 @@ class QuarantineSpec:
     suspect_drivers: tuple[str, ...] | None = None
     """The drivers under which every GPU of the node computed wrongly. A right result under any other driver
     ends the quarantine."""
+    others_untested: bool | None = None
+    """No GPU computed rightly in that run, as when the others were busy. If they all turn out wrong under
+    the same driver, it becomes a suspect."""
 
 
 @dataclass(frozen=True, slots=True)
 class QuarantineStatus:
     node: str | None = None
     """The node in which the GPU was last seen. Absent once a run has shown that it has left that node."""
+    node_uid: str | None = None
+    """That node's UID, which tells it from a later node of the same name."""
+    machine: str | None = None
+    """That node's system UUID, by which it is known when it registers again."""
 
 
 @dataclass(frozen=True, slots=True)
 class Quarantine:
     name: str
     spec: QuarantineSpec
-    node: str | None = None
+    status: QuarantineStatus = QuarantineStatus()
+
+    @property
+    def node(self) -> str | None:
+        return self.status.node
 
     @classmethod
     def from_json(cls, body: Json) -> Self:
         """A field that cannot be read is left out, and the GPU is held all the same."""
         spec = decode_stored(QuarantineSpec, body.get("spec", {}), "spec", salvage=True)
         status = decode_stored(QuarantineStatus, body.get("status", {}), "status", salvage=True)
-        return cls(body["metadata"]["name"], spec, status.node and shared(status.node))
+        return cls(body["metadata"]["name"], spec, status)
 
 
 @dataclass(frozen=True)

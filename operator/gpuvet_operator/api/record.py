@@ -191,6 +191,7 @@ class State(Extensible):
     gpu_uuids: tuple[str, ...] | None = None  # the physical GPUs that runs have seen in the node
     gpu_faults: tuple[GpuFaults, ...] | None = None
     quarantined: tuple[Hold, ...] | None = None
+    voided_pod: str | None = None  # its run no longer counted, but its wrong result has been acted on
     blocked: Blocked | None = None
     untested_since: datetime | None = None  # the first run, while none is known to have run a kernel
 
@@ -199,6 +200,7 @@ class State(Extensible):
 class WorkloadState(Extensible):
     last_run: LastRun
     checked_at: datetime  # the last run, or the last look at the digest
+    blocked: Blocked | None = None  # the last run never reached the image, so the result is an earlier one
 
 
 @dataclass(frozen=True, slots=True)

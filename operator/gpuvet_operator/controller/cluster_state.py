@@ -14,19 +14,21 @@ from gpuvet_operator.api.names import Json
 from gpuvet_operator.api.node import Node
 from gpuvet_operator.api.pod import Pod, RefusedDeletion
 from gpuvet_operator.api.quarantine import Quarantine, Quarantines
-from gpuvet_operator.api.record import Record
+from gpuvet_operator.api.record import GpuFaults, Record
 from gpuvet_operator.api.validation import Validation, selecting
 from gpuvet_operator.controller.queue import WorkQueue
 from gpuvet_operator.fleet.ownership import Fleet, fleets
 from gpuvet_operator.kube.client import NODES, QUARANTINES, REPORTS, VALIDATIONS, Resource, validator_pods
 from gpuvet_operator.kube.store import TolerantStore
 from gpuvet_operator.nodes.gating import BudgetUse, budget_use
+from gpuvet_operator.nodes.gpu_faults import is_later
 from gpuvet_operator.nodes.quarantine import about_its_gpus, known_gpus
 from gpuvet_operator.pods.job import Job
 
 RUNTIME_CLASSES = Resource("node.k8s.io/v1", "runtimeclasses")
 _SANDBOX_EVENTS = ("FailedCreatePodSandBox", "FailedMount")
 _MOST_FORMER_NODES = 1000
+_MOST_FAILING_GPUS = 10_000
 
 
 class Cluster:
@@ -46,6 +48,9 @@ class Cluster:
         self.quarantines_available = False
         # A report goes with its node, and repair tools delete a failed node so that it registers again.
         self.former_nodes: dict[str, Record] = {}
+        self.gpu_faults: dict[
+            str, GpuFaults
+        ] = {}  # from all reports, deleted ones too, by UUID in lower case
         self.undeletable: dict[str, RefusedDeletion] = {}  # by pod UID
         self.pod_resource = validator_pods(config.namespace)
         self.stores: dict[Resource, TolerantStore[Any]] = {
@@ -151,10 +156,20 @@ class Cluster:
             self._sandbox_errors[pod.uid] = event.get("message", "")
             self.queue.add(pod.node)
 
-    def _report_changed(self, name: str, _: Record | None, record: Record | None) -> None:
+    def _report_changed(self, name: str, before: Record | None, record: Record | None) -> None:
         if record:
             self.former_nodes.pop(name, None)
+            for faults in record.state.gpu_faults or ():
+                if not (before and faults in (before.state.gpu_faults or ())):
+                    self._remember_faults(faults)
         self._node_changed(name)
+
+    def _remember_faults(self, faults: GpuFaults) -> None:
+        if is_later(faults, self.gpu_faults.get(name := faults.uuid.lower())):
+            self.gpu_faults.pop(name, None)
+            self.gpu_faults[name] = faults
+            if len(self.gpu_faults) > _MOST_FAILING_GPUS:
+                del self.gpu_faults[next(iter(self.gpu_faults))]
 
     def _remember_gpus(self, node: str) -> None:
         if (record := self.reports.items.get(node)) and (kept := about_its_gpus(record)):
@@ -192,6 +207,8 @@ class Cluster:
             self.queue.add(known.node)
 
     def _quarantine_changed(self, name: str, before: Quarantine | None, after: Quarantine | None) -> None:
+        if after is None:
+            self.gpu_faults.pop(name, None)  # a released GPU has no past
         if before and before.node:
             if rest := tuple(each for each in self._last_seen_in.pop(before.node) if each != name):
                 self._last_seen_in[before.node] = rest

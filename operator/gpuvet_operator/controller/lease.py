@@ -26,8 +26,14 @@ class LeaseLost(Exception):
     pass
 
 
+def deployment_of(lease: Json) -> str | None:
+    """Return the Deployment whose replica wrote the Lease last, if it says."""
+    return lease["metadata"].get("annotations", {}).get(names.LEASE_OWNER) or None
+
+
 class Lease:
-    def __init__(self, api: Api, namespace: str, identity: str) -> None:
+    def __init__(self, api: Api, namespace: str, identity: str, deployment: str) -> None:
+        self._annotations = {names.LEASE_OWNER: deployment}
         self._api, self._resource, self._identity = api, leases(namespace), identity
         self._body: Json | None = None
         self._changed_at = self._renewed_at = float("-inf")
@@ -96,10 +102,12 @@ class Lease:
 
     async def _write(self, spec: Json) -> None:
         if self._body:  # its resourceVersion makes one of two rivals fail
-            body = self._body | {"spec": self._body["spec"] | spec}
+            metadata = self._body["metadata"]
+            metadata = metadata | {"annotations": metadata.get("annotations", {}) | self._annotations}
+            body = self._body | {"metadata": metadata, "spec": self._body["spec"] | spec}
             self._body = await self._call("PUT", self._resource.path(names.LEASE), body)
         else:
-            metadata = {"name": names.LEASE, "labels": names.LEASE_LABELS}
+            metadata = {"name": names.LEASE, "labels": names.LEASE_LABELS, "annotations": self._annotations}
             self._body = await self._call("POST", self._resource.path(), {"metadata": metadata, "spec": spec})
 
     async def _call(self, method: str, path: str, body: Json | None = None) -> Json:

@@ -238,7 +238,10 @@ def _holds_and_obstacles(fleet: Fleet) -> Iterator[Sample]:
         )
         if since := untested_since(record):
             yield "node_untested_since_timestamp_seconds", [node], since.timestamp()
-        if (blocked := record.state.blocked) and _awaits_a_run(member, fleet.job.validation.spec):
+        blocked = record.state.blocked or next(
+            filter(None, (w.state.blocked for w in record.workloads)), None
+        )
+        if blocked and _awaits_a_run(member, fleet.job.validation.spec):
             causes[blocked.obstacle] += 1
             yield "node_blocked", [node, blocked.obstacle], 1
     yield from (("validation_blocked_nodes", [fleet.job.validation.name, c], n) for c, n in causes.items())

@@ -1,5 +1,6 @@
 """Two releases in one cluster would undo each other's work, so all but the one with the oldest Lease wait.
 
+Two in one namespace share a Lease, which stays with the release that has it.
 A Lease counts for a minute after its last change, so that a release keeps its place while it restarts.
 """
 
@@ -14,6 +15,7 @@ from typing import NoReturn
 from gpuvet.model.codec import encode
 from gpuvet_operator.api import names
 from gpuvet_operator.api.names import Json
+from gpuvet_operator.controller.lease import deployment_of
 from gpuvet_operator.kube.client import TRANSPORT_ERRORS, Api, ApiError, Resource, leases
 
 logger = logging.getLogger(__name__)
@@ -29,9 +31,9 @@ class StoodDown(Exception):
 
 
 class OtherReleases:
-    def __init__(self, api: Api, namespace: str, pod: str) -> None:
+    def __init__(self, api: Api, namespace: str, pod: str, deployment: str) -> None:
         self.active: str | None = None  # the namespace of the release for which this one stands down
-        self._api, self._namespace, self._pod = api, namespace, pod
+        self._api, self._namespace, self._pod, self._deployment = api, namespace, pod, deployment
         self._seen: dict[str, tuple[Json, float]] = {}  # each Lease's spec, and when it last changed
         self._pause = _CHECK_SECONDS
 
@@ -67,10 +69,11 @@ class OtherReleases:
     def _older_release(self, found: list[Json]) -> str | None:
         by_age = sorted(found, key=lambda each: (each["metadata"]["creationTimestamp"], _namespace(each)))
         self._seen = {_namespace(lease): self._last_change(lease) for lease in by_age}
-        for namespace, (_, changed) in self._seen.items():
-            if namespace == self._namespace:
+        for lease in by_age:
+            namespace, owner = _namespace(lease), deployment_of(lease)
+            if namespace == self._namespace and (owner in (None, self._deployment) or not self._deployment):
                 break
-            if time.monotonic() - changed < _ABANDONED_SECONDS:
+            if time.monotonic() - self._seen[namespace][1] < _ABANDONED_SECONDS:
                 return namespace
         return None
 

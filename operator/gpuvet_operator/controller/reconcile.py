@@ -83,7 +83,8 @@ class Reconciler:
         if node and job:
             known = cluster.quarantines_for(name)
             quarantines = known if may_quarantine else replace(known, available=False)
-            return plan(job, node, pod, stored, now, quarantines, cluster.former_nodes.get(name))
+            former = cluster.former_nodes.get(name)
+            return plan(job, node, pod, stored, now, quarantines, former, cluster.gpu_faults)
         if cluster.is_in_doubt(name):
             return [a.WakeAt(now + _LOOK_AGAIN)]
         return plan_cleanup(node, pod, stored, now, cluster.jobs, may_lift=cluster.config.lifts_taints)

@@ -1,6 +1,7 @@
 """Wires the parts together: every replica watches and serves, and the leader also works."""
 
 import asyncio
+import contextlib
 import logging
 import os
 import signal
@@ -16,7 +17,7 @@ from gpuvet_operator.api.config import Config
 from gpuvet_operator.controller.cluster_state import Cluster
 from gpuvet_operator.controller.lease import Lease, LeaseLost
 from gpuvet_operator.controller.metrics import FleetCollector, OperatorCollector
-from gpuvet_operator.controller.other_releases import OtherReleases
+from gpuvet_operator.controller.other_releases import OtherReleases, StoodDown
 from gpuvet_operator.controller.reconcile import Reconciler
 from gpuvet_operator.controller.server import application, serve
 from gpuvet_operator.controller.status import keep_statuses
@@ -59,12 +60,21 @@ async def _work(cluster: Cluster, api: Api, resync: Resync, stalls: StallDetecto
     await asyncio.gather(*workers, keep_statuses(cluster, api, stalls, clock), *watchers)
 
 
+async def _acquire(lease: Lease, others: OtherReleases) -> None:
+    """Another release may take the Lease first, and this one must not then stand by as its replica."""
+    while True:
+        await others.wait_for_turn()
+        with contextlib.suppress(StoodDown):
+            return await _until_one_ends(
+                list(map(asyncio.create_task, (lease.acquire(), others.keep_turn())))
+            )
+
+
 async def _lead(
     cluster: Cluster, api: Api, lease: Lease, others: OtherReleases, resync: Resync, stalls: StallDetector
 ) -> None:
     """Until it has the Lease, a replica only keeps its caches and serves metrics."""
-    await others.wait_for_turn()
-    await lease.acquire()
+    await _acquire(lease, others)
     await others.require_turn()  # two releases may have started together
     own = map(asyncio.create_task, (lease.keep(), others.keep_turn(), _work(cluster, api, resync, stalls)))
     await _until_one_ends([*await watch_pods(cluster, resync), *own])
@@ -76,7 +86,8 @@ async def operate(config: Config, host: str | None, port: int, writes_per_second
     write_limit = AsyncLimiter(writes_per_second, time_period=1)
     # Under its pod's name, a restarted container has the Lease back at once.
     identity = os.getenv("POD_NAME") or f"{socket.gethostname()}-{os.getpid()}"
-    lease, others = Lease(api, config.namespace, identity), OtherReleases(api, config.namespace, identity)
+    who = (config.namespace, identity, os.getenv("DEPLOYMENT_NAME", ""))
+    lease, others = Lease(api, *who), OtherReleases(api, *who)
     resync = Resync(cluster.stores, api, stalls)
 
     async def before_write() -> None:

@@ -80,15 +80,16 @@ class Writer:
             await self._write(REPORTS, node.name, "POST", body | {"status": record.to_status()})
 
     async def save_quarantine(self, quarantine: Quarantine) -> None:
-        name, spec, status = quarantine.name, encode(quarantine.spec), {"node": quarantine.node}
+        name, spec, status = quarantine.name, encode(quarantine.spec), encode(quarantine.status)
         if before := self._cluster.quarantines.items.get(name):
             changes = {} if before.spec == quarantine.spec else dict.fromkeys(encode(before.spec)) | spec
+            status = dict.fromkeys(encode(before.status)) | status
             await self._write(
                 QUARANTINES, name, "PATCH", {"spec": changes, "status": status}, kind=MERGE_PATCH
             )
         else:
             body = {"apiVersion": names.API_VERSION, "kind": "GpuQuarantine", "metadata": {"name": name}}
-            await self._write(QUARANTINES, name, "POST", body | {"spec": spec, "status": encode(status)})
+            await self._write(QUARANTINES, name, "POST", body | {"spec": spec, "status": status})
 
     async def patch_node(self, name: str, patch: Json) -> None:
         await self._write(NODES, name, "PATCH", patch, kind=STRATEGIC_PATCH, subresource="status")

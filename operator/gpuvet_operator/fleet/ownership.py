@@ -111,5 +111,6 @@ def _workload_states(job: Job, member: Member) -> Iterator[tuple[str, str, Workl
             state = "pending"
         else:
             current = result.state.last_run.request.spec == job.workloads[workload.name]
+            current = current and not result.state.blocked
             state = known_verdict(result.verdict).lower() if current else "pending"
         yield workload.name, state, result

@@ -1,6 +1,7 @@
 """Counts each GPU's hardware failures. Two are separate only if the GPU recovered between them."""
 
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from datetime import datetime, timedelta
 
 from gpuvet.model.report import Finding
@@ -8,6 +9,22 @@ from gpuvet_operator.api.record import GpuFaults
 
 FAILURES_TO_QUARANTINE = 3
 WINDOW = timedelta(days=7)
+
+
+def is_later(faults: GpuFaults, other: GpuFaults | None) -> bool:
+    """Of two counts for one GPU, say whether the first knows more: a newer failure, or a recovery."""
+    return other is None or (faults.began[-1:], other.ongoing) > (other.began[-1:], faults.ongoing)
+
+
+def latest_faults(
+    own: Collection[GpuFaults], seen: Collection[str], fleet: Mapping[str, GpuFaults]
+) -> Collection[GpuFaults]:
+    """A card brings its failures with it from another node, or from a report that was deleted."""
+    known = {each.uuid: each for each in own}
+    for uuid in seen:
+        if (theirs := fleet.get(uuid.lower())) and is_later(theirs, known.get(uuid)):
+            known[uuid] = replace(theirs, uuid=uuid)
+    return known.values()
 
 
 def count_faults(

@@ -1,7 +1,7 @@
 """Which GPUs a run puts into quarantine or clears, and which quarantined GPUs are in the node.
 
-A GPU is in the node if a run has seen it there. It is also taken to be in the node where it was last seen,
-until a run lists all of that node's GPUs without it. So neither a reboot nor registering again frees it.
+A GPU is in the node where a run last saw it, until a run lists all of that node's GPUs without it. Another
+machine that takes that node's name neither passes nor fails for it until a run has looked.
 """
 
 from collections.abc import Iterator, Mapping
@@ -13,12 +13,13 @@ from gpuvet.model.reasons import Reason, Trait, Verdict
 from gpuvet.model.report import Finding
 from gpuvet.model.text import plain
 from gpuvet_operator.api.node import Node
-from gpuvet_operator.api.quarantine import Quarantine, Quarantines, QuarantineSpec
-from gpuvet_operator.api.record import Hold, Record
+from gpuvet_operator.api.quarantine import Quarantine, Quarantines, QuarantineSpec, QuarantineStatus
+from gpuvet_operator.api.record import GpuFaults, Hold, Record
 from gpuvet_operator.api.request import Run
 from gpuvet_operator.nodes.freshness import after_release
-from gpuvet_operator.nodes.gpu_faults import FAILURES_TO_QUARANTINE, WINDOW, count_faults
+from gpuvet_operator.nodes.gpu_faults import FAILURES_TO_QUARANTINE, WINDOW, count_faults, latest_faults
 from gpuvet_operator.nodes.inventory import MOST_GPUS, faulty_gpus, gpus_seen, gpus_with, lists_every_gpu
+from gpuvet_operator.nodes.validator_pod import FollowedPod
 
 ByName = dict[str, Quarantine]
 
@@ -28,38 +29,48 @@ class Followed:
     record: Record
     save: tuple[Quarantine, ...] = ()
     delete: tuple[str, ...] = ()
+    possibly_here: tuple[str, ...] = ()  # last seen in an earlier node of this name
 
 
-def follow_quarantines(record: Record, node: Node, run: Run | None, cluster: Quarantines) -> Followed:
-    """`run` is the one that has just ended, if one has."""
-    run = run or _failure_from_before_quarantines(record)
-    if not (run or record.quarantined or cluster.by_name):
+def follow_quarantines(
+    followed: FollowedPod, node: Node, cluster: Quarantines, fleet_faults: Mapping[str, GpuFaults]
+) -> Followed:
+    """`fleet_faults` has the failures that any node has counted, by the GPU's UUID in lower case."""
+    record, voided = followed.record, followed.voided
+    run = followed.run or _failure_from_before_quarantines(record)
+    if not (run or voided or record.quarantined or cluster.by_name):
         return Followed(record)
-    found: list[QuarantineSpec] = [hold.unsaved for hold in record.quarantined if hold.unsaved]
+    here = QuarantineStatus(node.name, node.uid, node.machine or None)
+    found = [(hold.unsaved, here) for hold in record.quarantined if hold.unsaved]
     if run:
-        record, new = _learn(record, run, node)
-        found += new
+        record, too_often = _learn(record, run, node, fleet_faults)
+        found += [(spec, here) for spec in (*_wrong_results(run, node), *too_often)]
+    if voided:
+        uid = voided.request.node_uid
+        there = here if uid == node.uid else QuarantineStatus(node.name, uid)
+        found += [(spec, there) for spec in _wrong_results(voided, node)]
     uuids = {uuid.lower(): uuid for uuid in known_gpus(record)}
     stored = _stored(record, node, uuids, cluster)
     wanted = dict(stored)
-    for spec in found:
+    for spec, place in found:
         name = (spec.uuid or "").lower()
-        wanted[name] = _stricter(wanted.get(name), Quarantine(name, spec, node.name))
+        wanted[name] = _stricter(wanted.get(name), Quarantine(name, spec, place))
     verified = {uuid.lower() for uuid in _verified(record, run)} if run else set()
     if run:
-        wanted = _moved(_not_cleared(wanted, verified, run.report.facts.driver_version), node, run)
-    wanted = {n: replace(q, node=node.name) if n in uuids and not q.node else q for n, q in wanted.items()}
+        wanted = _suspecting_the_driver(wanted, run)
+        wanted = _moved(_not_cleared(wanted, verified, run.report.facts.driver_version), here, run)
+    wanted = {n: replace(q, status=here) if n in uuids and not q.node else q for n, q in wanted.items()}
     if not cluster.available:  # nothing can be cleared, and what is new waits in the report
         unsaved = {n: q for n, q in wanted.items() if n not in stored or q.spec != stored[n].spec}
-        return Followed(_holding(record, node, uuids, stored | unsaved, unsaved))
+        return _holding(record, node, uuids, stored | unsaved, unsaved)
     gone = (hold for hold in record.quarantined if hold.name not in cluster.by_name and not hold.unsaved)
     # One that this run has verified needs no other run: we may have just cleared it ourselves.
     if released := [hold.uuid for hold in gone if hold.name not in wanted and hold.name not in verified]:
         record = after_release(record, released)
-    return Followed(
+    return replace(
         _holding(record, node, uuids, wanted, {}),
-        tuple(each for name, each in wanted.items() if each != stored.get(name)),
-        tuple(name for name in stored if name not in wanted),
+        save=tuple(each for name, each in wanted.items() if each != stored.get(name)),
+        delete=tuple(name for name in stored if name not in wanted),
     )
 
 
@@ -86,25 +97,54 @@ def _failure_from_before_quarantines(record: Record) -> Run | None:
     return Run(last.request, last.pod_uid, at, replace(measured, facts=record.read_facts()))
 
 
-def _learn(record: Record, run: Run, node: Node) -> tuple[Record, list[QuarantineSpec]]:
-    """Return the record with the GPUs and failures that the run saw, and the quarantines that follow."""
-    report, facts, at = run.report, run.report.facts, run.at.replace(microsecond=0)
-    complete, seen, faults = lists_every_gpu(report), gpus_seen(report), list(faulty_gpus(report))
-    uuids = seen if complete else tuple(dict.fromkeys((*seen, *(record.state.gpu_uuids or ()))))[:MOST_GPUS]
-    record = record.with_state(gpu_uuids=uuids)
-    wrong = {uuid: found for uuid, found in faults if found.reason is Reason.WRONG_RESULT}
-    failing = {uuid: found for uuid, found in reversed(faults) if found.reason is not Reason.WRONG_RESULT}
-    counts, too_often = count_faults(record.state.gpu_faults or (), failing, _recovered(record, run), at)
-    driver = facts.driver_version
-    suspects = (driver,) if driver and complete and len(seen) > 1 and wrong.keys() == set(seen) else None
-
-    def spec(uuid: str, found: Finding, lead: str, drivers: tuple[str, ...] | None) -> QuarantineSpec:
-        return QuarantineSpec(uuid, found.reason, plain(lead + found.message), at, node.name, driver, drivers)
-
-    often = f"It failed {FAILURES_TO_QUARANTINE} times within {WINDOW.days} days. The last time: "
-    specs = [spec(uuid, found, "", suspects) for uuid, found in wrong.items()]
-    specs += [spec(uuid, failing[uuid], often, None) for uuid in too_often]
+def _learn(
+    record: Record, run: Run, node: Node, fleet_faults: Mapping[str, GpuFaults]
+) -> tuple[Record, list[QuarantineSpec]]:
+    """Return the record with the GPUs and failures that the run saw, and the GPUs that failed too often."""
+    report, at, seen = run.report, run.at.replace(microsecond=0), gpus_seen(run.report)
+    earlier = () if lists_every_gpu(report) else record.state.gpu_uuids or ()
+    record = record.with_state(gpu_uuids=tuple(dict.fromkeys((*seen, *earlier)))[:MOST_GPUS])
+    faults = reversed(list(faulty_gpus(report)))
+    failing = {uuid: found for uuid, found in faults if found.reason is not Reason.WRONG_RESULT}
+    before = latest_faults(record.state.gpu_faults or (), seen, fleet_faults)
+    counts, too_often = count_faults(before, failing, _recovered(record, run), at)
+    lead = f"It failed {FAILURES_TO_QUARANTINE} times within {WINDOW.days} days. The last time: "
+    specs = [_spec(uuid, failing[uuid], run, node, lead) for uuid in too_often]
     return record.with_state(gpu_faults=counts or None), specs
+
+
+def _wrong_results(run: Run, node: Node) -> Iterator[QuarantineSpec]:
+    report, seen, driver = run.report, gpus_seen(run.report), run.report.facts.driver_version
+    wrong = {uuid: found for uuid, found in faulty_gpus(report) if found.reason is Reason.WRONG_RESULT}
+    results = report.facts.vectoradd
+    none_right = bool(results) and gpus_with(report.facts, Outcome.VERIFIED) <= wrong.keys()
+    all_wrong = lists_every_gpu(report) and len(seen) > 1 and wrong.keys() == set(seen)
+    for uuid, found in wrong.items():
+        spec = _spec(uuid, found, run, node)
+        if driver and all_wrong:
+            yield replace(spec, suspect_drivers=(driver,))
+        else:
+            yield replace(spec, others_untested=(none_right and len(seen) > 1) or None)
+
+
+def _spec(uuid: str, found: Finding, run: Run, node: Node, lead: str = "") -> QuarantineSpec:
+    at, driver = run.at.replace(microsecond=0), run.report.facts.driver_version
+    return QuarantineSpec(uuid, found.reason, plain(lead + found.message), at, node.name, driver)
+
+
+def _suspecting_the_driver(quarantines: ByName, run: Run) -> ByName:
+    """On a busy node, it takes several runs to find that every GPU is wrong."""
+    driver, names = run.report.facts.driver_version, [uuid.lower() for uuid in gpus_seen(run.report)]
+    if not (driver and lists_every_gpu(run.report) and len(names) > 1 and quarantines.keys() >= set(names)):
+        return quarantines
+    specs = {name: quarantines[name].spec for name in names}
+    if any((s.reason, s.driver_version) != (Reason.WRONG_RESULT, driver) for s in specs.values()):
+        return quarantines
+    return quarantines | {
+        name: replace(quarantines[name], spec=replace(spec, suspect_drivers=(driver,), others_untested=None))
+        for name, spec in specs.items()
+        if spec.others_untested
+    }
 
 
 def _verified(record: Record, run: Run) -> set[str]:
@@ -128,7 +168,7 @@ def _stored(record: Record, node: Node, uuids: Mapping[str, str], cluster: Quara
     for hold in record.quarantined:
         if not (cluster.available or hold.unsaved or hold.name in cluster.by_name):
             spec = QuarantineSpec(hold.uuid, hold.reason, found_at=hold.since)
-            stored[hold.name] = Quarantine(hold.name, spec, node.name)
+            stored[hold.name] = Quarantine(hold.name, spec, QuarantineStatus(node.name))
     return stored
 
 
@@ -152,26 +192,39 @@ def _not_cleared(quarantines: ByName, verified: set[str], driver: str | None) ->
     return {name: each for name, each in quarantines.items() if not is_cleared(each)}
 
 
-def _moved(quarantines: ByName, node: Node, run: Run) -> ByName:
+def _moved(quarantines: ByName, here: QuarantineStatus, run: Run) -> ByName:
     seen, complete = {uuid.lower() for uuid in gpus_seen(run.report)}, lists_every_gpu(run.report)
 
-    def place(each: Quarantine) -> str | None:
+    def place(each: Quarantine) -> QuarantineStatus:
         if each.name in seen:
-            return node.name
-        return None if complete and each.node == node.name else each.node
+            return here
+        return QuarantineStatus() if complete and each.node == here.node else each.status
 
-    return {name: replace(each, node=place(each)) for name, each in quarantines.items()}
+    return {name: replace(each, status=place(each)) for name, each in quarantines.items()}
 
 
-def _holding(record: Record, node: Node, uuids: Mapping[str, str], all_: ByName, unsaved: ByName) -> Record:
+def _holding(record: Record, node: Node, uuids: Mapping[str, str], all_: ByName, unsaved: ByName) -> Followed:
     def holds() -> Iterator[Hold]:
         for name, each in sorted(all_.items()):
-            if name in uuids or each.node == node.name:
+            if name in unsaved or _is_in_node(each, record, node, uuids):
                 spec = each.spec
                 uuid = spec.uuid if spec.uuid and spec.uuid.lower() == name else uuids.get(name, name)
                 yield Hold(uuid, _reason(spec), spec.found_at, spec if name in unsaved else None)
 
-    return record.with_state(quarantined=tuple(holds()) or None)
+    held = {hold.name: hold for hold in holds()}
+    unsure = (q.spec.uuid or n for n, q in sorted(all_.items()) if q.node == node.name and n not in held)
+    return Followed(record.with_state(quarantined=tuple(held.values()) or None), possibly_here=tuple(unsure))
+
+
+def _is_in_node(each: Quarantine, record: Record, node: Node, uuids: Mapping[str, str]) -> bool:
+    status, listed = each.status, each.name in uuids
+    if each.node == node.name:
+        return listed or status.node_uid in (None, node.uid) or status.machine == node.machine
+    if not listed or any(hold.name == each.name for hold in record.quarantined):
+        return listed
+    # Another node has had it. What this one listed before the fault was found there is out of date.
+    seen_at, found_at = record.measured_at, each.spec.found_at
+    return record.state.gpu_uuids is not None and (not (seen_at and found_at) or seen_at >= found_at)
 
 
 def _reason(spec: QuarantineSpec) -> Reason:

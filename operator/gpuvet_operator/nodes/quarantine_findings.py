@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from gpuvet.model.reasons import Blame, Verdict
+from gpuvet.model.reasons import Blame, Reason, Verdict
 from gpuvet.model.report import Check, Finding, Report, Severity, badness, finding
 from gpuvet.model.text import some
 from gpuvet_operator.api.node import Node
@@ -22,14 +22,32 @@ def without_quarantine(record: Record) -> Record:
     return record.showing(Report(max((run.verdict, *(f.verdict for f in rest)), key=badness), rest))
 
 
-def with_quarantine(record: Record, node: Node) -> Record:
+def with_quarantine(record: Record, node: Node, possibly_here: tuple[str, ...]) -> Record:
     """The quarantine leads, unless the run has found the same fault, whose finding has the evidence."""
     if not record.quarantined:
+        if possibly_here and record.verdict is Verdict.PASSED:
+            return record.showing(Report(Verdict.UNKNOWN, (_doubt(possibly_here), *record.findings)))
         return record
     reasons = dict.fromkeys(hold.reason for hold in record.quarantined)
     own = tuple(_finding([h for h in record.quarantined if h.reason is reason], node) for reason in reasons)
     lead = int(record.verdict is Verdict.FAILED and record.reason in reasons)
     return record.showing(Report(Verdict.FAILED, (*record.findings[:lead], *own, *record.findings[lead:])))
+
+
+def _doubt(uuids: tuple[str, ...]) -> Finding:
+    text = (
+        f"An earlier node of this name had the quarantined {some(list(uuids), 3)}, "
+        "and no run has been able to name all of this node's GPUs."
+    )
+    fix = f"If `nvidia-smi -L` on the node does not list it, run `kubectl gpuvet release {uuids[0]}`."
+    return finding(
+        Check.CLUSTER,
+        Reason.GPU_QUARANTINED,
+        text,
+        fix=fix,
+        severity=Severity.WARNING,
+        quarantined=list(uuids),
+    )
 
 
 def _finding(holds: list[Hold], node: Node) -> Finding:

@@ -19,6 +19,9 @@ from gpuvet_operator.pods.outcome import (
     SANDBOX_GRACE,
     NeedsLog,
     NoSandbox,
+    computed_wrongly,
+    deciding_stage,
+    from_message,
     outcome,
     output_of,
     with_sandbox_failure,
@@ -33,6 +36,7 @@ class FollowedPod:
     record: Record  # with what the pod has shown
     run: Run | None = None  # as the pod reported it, if it has just ended
     output: str | None = None  # if it has just failed the node
+    voided: Run | None = None  # it says nothing of the node as it is now, but a GPU computed wrongly in it
 
 
 def follow_pod(
@@ -50,6 +54,12 @@ def follow_pod(
             return FollowedPod(record.with_state(sandbox_failure=failure))
         if result is not None:
             return _take_result(record, result, node, pod, pod.request, job, now)
+    elif pod and pod.request and _has_unread_wrong_result(pod, record):
+        report = from_message(pod, deciding_stage(pod))
+        if isinstance(report, NeedsLog):
+            return report
+        voided = Run(pod.request, pod.uid, min(now, pod.created + job.validation.spec.timeout), report)
+        return FollowedPod(record.with_state(voided_pod=pod.uid), voided=voided)
     elif pod and _is_stuck(pod, node, now):
         record = _with_stuck_pod(record, node, pod, job, request, now)
     return FollowedPod(record)
@@ -74,13 +84,22 @@ def pod_deadlines(pod: Pod, job: Job) -> list[datetime | None]:
 
 def _is_awaited(pod: Pod, job: Job, record: Record, request: Request) -> bool:
     """Say whether this pod's result is wanted and not yet stored."""
-    state, failure = record.state, record.state.sandbox_failure
-    stored = {each.pod_uid for each in (state.last_run, failure, state.blocked) if each}
-    if pod.deleting or pod.undeletable or pod.workload or stored & {pod.uid, _stuck_run_id(pod)}:
+    failure = record.state.sandbox_failure
+    if pod.deleting or pod.undeletable or pod.workload or _is_stored(pod, record):
         return False
     if pod.owner_uid != job.validation.uid or not pod.stages or pod.driver_only != (failure is not None):
         return False
     return pod.request is not None and pod.request.still_holds(request)
+
+
+def _is_stored(pod: Pod, record: Record) -> bool:
+    state = record.state
+    stored = {each.pod_uid for each in (state.last_run, state.sandbox_failure, state.blocked) if each}
+    return pod.uid == state.voided_pod or bool(stored & {pod.uid, _stuck_run_id(pod)})
+
+
+def _has_unread_wrong_result(pod: Pod, record: Record) -> bool:
+    return not pod.workload and any(map(computed_wrongly, pod.stages)) and not _is_stored(pod, record)
 
 
 def _take_result(

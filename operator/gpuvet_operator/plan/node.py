@@ -5,15 +5,16 @@ a result before its pod is deleted; and since all state is in the arguments, pla
 of the actions loses and repeats no run.
 """
 
-from collections.abc import Container
+from collections.abc import Container, Mapping
 from dataclasses import replace
 from datetime import datetime
+from types import MappingProxyType
 
 from gpuvet_operator.api import names
 from gpuvet_operator.api.node import Node
 from gpuvet_operator.api.pod import Pod
 from gpuvet_operator.api.quarantine import Quarantines
-from gpuvet_operator.api.record import Record
+from gpuvet_operator.api.record import GpuFaults, Record
 from gpuvet_operator.nodes import gating
 from gpuvet_operator.nodes.cluster_findings import audit, grace_ends
 from gpuvet_operator.nodes.events import allocation_events, gate_event, node_events, taint_event
@@ -67,6 +68,7 @@ def plan(
     now: datetime,
     quarantines: Quarantines = _NONE,
     former: Record | None = None,
+    fleet_faults: Mapping[str, GpuFaults] = MappingProxyType({}),
 ) -> list[Action]:
     """`former` is what `about_its_gpus` kept of a deleted node of the same name."""
     spec, shown = job.validation.spec, _record_of(node, stored, job, former)
@@ -75,11 +77,11 @@ def plan(
     followed = follow_pod(before, node, pod, job, now)
     if isinstance(followed, NeedsLog):
         return [ReadLog(followed.container)]
-    held = follow_quarantines(followed.record, node, followed.run, quarantines)
+    held = follow_quarantines(followed, node, quarantines, fleet_faults)
     record = withdraw_expired_pass(held.record)
     request = job.request(node, record)
     record = note_failure(audit(record, node, request, job, now), before, followed.output, now)
-    record = note_transition(with_quarantine(record, node), shown, now)
+    record = note_transition(with_quarantine(record, node, held.possibly_here), shown, now)
     with_workloads = follow_workloads(record, node, pod, job, now)
     if isinstance(with_workloads, NeedsLog):
         return [ReadLog(with_workloads.container)]
@@ -150,7 +152,7 @@ def _record_of(node: Node, stored: Record | None, job: Job, former: Record | Non
 def _is_worth_storing(record: Record) -> bool:
     state = record.state
     remembered = state.sandbox_failure or state.gpu_faults or state.gated_since or state.mig_on_demand
-    return bool(record.verdict or remembered or maintenance_in_progress(state))
+    return bool(record.verdict or remembered or state.voided_pod or maintenance_in_progress(state))
 
 
 def _taint_actions(job: Job, node: Node, record: Record, now: datetime) -> list[Action]:

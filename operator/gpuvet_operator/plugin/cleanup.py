@@ -13,7 +13,7 @@ from gpuvet_operator.api import names
 from gpuvet_operator.api.names import Json
 from gpuvet_operator.api.node import Node
 from gpuvet_operator.api.record import Record
-from gpuvet_operator.controller.lease import DURATION_SECONDS, RENEW_SECONDS
+from gpuvet_operator.controller.lease import DURATION_SECONDS, RENEW_SECONDS, deployment_of
 from gpuvet_operator.kube.client import (
     EVENTS,
     JSON_PATCH,
@@ -80,8 +80,10 @@ async def after_uninstall(
 ) -> int:
     """With gating off, the hook may not remove taints (`lift` is false), so it only warns of them."""
     # A tool that applies Helm's hooks as plain objects runs this at install.
-    if await _get(api, Resource("apps/v1", "deployments", namespace).path(deployment)):
+    if await _is_deployed(api, namespace, deployment):
         done = Cleanup(dry_run=False, removals=[])
+    elif await _shares_its_namespace(api, namespace):  # the pods and the Lease are that release's too
+        done = Cleanup(dry_run=False, removals=[], left_to=namespace)
     elif other := await _other_release(api, namespace):
         own = [
             step
@@ -162,6 +164,16 @@ async def _held_leases(api: Api, namespace: str | None) -> list[Json]:
             raise
         specs = [lease["spec"] async for lease in api.list(leases(namespace))]
     return [spec for spec in specs if spec.get("holderIdentity")]
+
+
+async def _is_deployed(api: Api, namespace: str | None, deployment: str) -> bool:
+    return await _get(api, Resource("apps/v1", "deployments", namespace).path(deployment)) is not None
+
+
+async def _shares_its_namespace(api: Api, namespace: str | None) -> bool:
+    """Say whether the namespace's Lease is that of a release which is still installed."""
+    owners = [deployment_of(lease) async for lease in _listed(api, leases(namespace))] if namespace else []
+    return any([await _is_deployed(api, namespace, owner) for owner in owners if owner])
 
 
 async def _other_release(api: Api, namespace: str | None) -> str | None:

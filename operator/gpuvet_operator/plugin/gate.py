@@ -127,7 +127,7 @@ class Gate:
             or self._token(blocked) not in self._new_tokens[name]
         ):
             return None
-        return NodeResult(name, "unknown", blocked.reason, blocked.message, blocked.reason.entry.fix)
+        return _not_run(name, blocked)
 
     def _withdrawn_message(self, member: Member, job: Job) -> str | None:
         withdrawn = self._requested_token(member, job) in self._old_tokens[member.node.name]
@@ -148,6 +148,8 @@ class Gate:
                 found = NodeResult(
                     own.name, "unknown", "NotSelected", "The workload no longer selects the node."
                 )
+            elif result and (blocked := result.state.blocked) and self._is_answered(member, job, result):
+                found = _not_run(own.name, blocked)
             elif result is None or not self._is_answered(member, job, result) or state == "pending":
                 withdrawn = state != "pending" and self._withdrawn_message(member, job)
                 found = _waiting(member, job, withdrawn or f"Workload {workload} is queued or under way.")
@@ -171,6 +173,10 @@ class Gate:
             recovered = node.ready and self._if_deleted[name].state != "failed"
             if recovered or answer.state == "passed":
                 del self._if_deleted[name]
+
+
+def _not_run(node: str, blocked: Blocked) -> NodeResult:
+    return NodeResult(node, "unknown", blocked.reason, blocked.message, blocked.reason.entry.fix)
 
 
 def _waiting(member: Member, job: Job, why: str | None = None) -> NodeResult:

@@ -50,7 +50,7 @@ class View:
         """Expire verdicts by the operator's own rules, so that they expire while it is down too."""
         jobs = [_JobFromReports.resolve(each, _ANY_CONFIG, ["nvidia"]) for each in self.validations]
         records = {
-            name: with_quarantine(refresh(without_quarantine(self.records[name]), node, self.now), node)
+            name: _refreshed(self.records[name], node, self.now)
             for name, node in self.nodes.items()
             if name in self.records
         }
@@ -118,6 +118,12 @@ def change_under_way(record: Record) -> str | None:
         return None
     steps = {"driver upgrade": change.upgrade, "MIG change": change.mig}
     return ", ".join(f"{kind} at {step}" for kind, step in steps.items() if step)
+
+
+def _refreshed(record: Record, node: Node, now: datetime) -> Record:
+    if not record.quarantined:
+        return refresh(record, node, now)
+    return with_quarantine(refresh(without_quarantine(record), node, now), node, ())
 
 
 def obstacle(member: Member, job: Job) -> str | None:

@@ -60,8 +60,8 @@ def outcome(pod: Pod, timeout: timedelta, now: datetime) -> Report | NeedsLog | 
         return unknown(pod, Reason.IMAGE_PULL_FAILED, f"{stage.reason}: {stage.message}", Obstacle.IMAGE_PULL)
     if refusal := _runtime_refusal(pod, stage):
         return refusal
-    # When the kubelet gives a reason of its own, it killed the container.
-    if stage.exit_code is not None and (stage.exit_code == 0 or not pod.reason):
+    # When the kubelet gives a reason of its own, it killed the container, perhaps after its result.
+    if stage.exit_code is not None and (stage.exit_code == 0 or not pod.reason or computed_wrongly(stage)):
         return from_message(pod, stage)
     if pod.finished and pod.reason != "DeadlineExceeded":
         return stopped_by_kubelet(pod)
@@ -70,6 +70,10 @@ def outcome(pod: Pod, timeout: timedelta, now: datetime) -> Report | NeedsLog | 
     if error and pod.runtime_class and (age >= SANDBOX_GRACE or refusal_finding(error)):
         return NoSandbox(plain(error))
     return _overdue(pod, stage, error, timeout) if age >= timeout or pod.finished else None
+
+
+def computed_wrongly(stage: Stage) -> bool:
+    return bool(stage.exit_code) and f'"{Reason.WRONG_RESULT}"' in stage.message
 
 
 def _runtime_refusal(pod: Pod, stage: Stage) -> Report | NeedsLog | None:

@@ -10,6 +10,7 @@ from gpuvet.model.report import Check, Finding, Report, Severity, finding
 from gpuvet.model.termination import read_message
 from gpuvet.model.text import plain
 from gpuvet_operator.api.pod import WORKLOAD, Pod, Stage
+from gpuvet_operator.api.record import Obstacle
 from gpuvet_operator.api.request import Recording
 from gpuvet_operator.api.workload import Workload
 from gpuvet_operator.pods.job import Job
@@ -65,6 +66,13 @@ def workload_outcome(
     if isinstance(result, Report) and (recording := recording_asked_for(result, pod)):
         return recording
     return _size_limited(_excusing_our_limit(result, workload)) if isinstance(result, Report) else result
+
+
+def own_obstacle(pod: Pod) -> Obstacle | None:
+    """Return what kept the pod from reaching the image, if that says nothing about the workload."""
+    if pod.refusal is not None:
+        return Obstacle.REFUSED
+    return Obstacle.IMAGE_PULL if pod.stages[0].reason in PULL_ERRORS else None
 
 
 def _excusing_our_limit(report: Report, workload: Workload) -> Report:

@@ -11,16 +11,16 @@ from gpuvet.model.reasons import Reason, Trait, Verdict
 from gpuvet.model.report import Check, Report, finding
 from gpuvet_operator.api.node import Node
 from gpuvet_operator.api.pod import Pod
-from gpuvet_operator.api.record import LastRun, Record, WorkloadResult, WorkloadState
+from gpuvet_operator.api.record import Blocked, LastRun, Record, WorkloadResult, WorkloadState
 from gpuvet_operator.api.request import Recording, Request
 from gpuvet_operator.api.validation import matches
 from gpuvet_operator.api.workload import Workload
 from gpuvet_operator.nodes.freshness import is_stale, maintenance_in_progress
 from gpuvet_operator.nodes.last_failure import tail
-from gpuvet_operator.nodes.schedule import Rank, backoff, jitter, may_start_pod, needs_new_run
+from gpuvet_operator.nodes.schedule import LONGEST_RETRY, Rank, backoff, jitter, may_start_pod, needs_new_run
 from gpuvet_operator.pods.job import Job
 from gpuvet_operator.pods.outcome import NeedsLog, output_of
-from gpuvet_operator.workloads.outcome import deadline, workload_outcome
+from gpuvet_operator.workloads.outcome import deadline, own_obstacle, workload_outcome
 
 # These come from the GPU, the node or a volume, and can clear with the image as it is.
 _MAY_CLEAR = (Check.VECTORADD, Check.POD)
@@ -134,6 +134,8 @@ def _has_passed(job: Job, node: Node, record: Record) -> bool:
 
 def _is_repeatable(result: WorkloadResult) -> bool:
     """Say whether the same image, settings, driver and boot would give the same result."""
+    if result.state.blocked:
+        return False
     if result.verdict is Verdict.PASSED:
         return not result.state.last_run.misses
     cause = result.findings[0]
@@ -149,7 +151,8 @@ def _is_repeatable(result: WorkloadResult) -> bool:
 def _routine_at(result: WorkloadResult, workload: Workload, job: Job) -> datetime | None:
     state, interval = result.state, job.validation.spec.interval
     if not _is_repeatable(result):
-        return state.checked_at + min(backoff(max(1, state.last_run.misses)), interval)
+        longest = min(LONGEST_RETRY, interval) if state.blocked else interval
+        return state.checked_at + min(backoff(max(1, state.last_run.misses)), longest)
     return None if workload.pinned else state.checked_at + interval * (1 - jitter(state.last_run.pod_uid))
 
 
@@ -181,6 +184,7 @@ def _withdrawn(result: WorkloadResult, why: str) -> WorkloadResult:
         findings=(cause,),
         failed_step=None,
         log_tail=None,
+        state=replace(result.state, blocked=None),
     )
 
 
@@ -227,6 +231,11 @@ def _result_from(
     )
     state = WorkloadState(LastRun(replace(asked, recording=None), pod.uid, report.verdict, misses), now)
     untested = report.reason and report.reason.has(Trait.NO_GPU_TO_TEST)
+    if obstacle := own_obstacle(pod):
+        cause = report.findings[0]
+        blocked = Blocked(state.last_run.request, pod.uid, now, obstacle, cause.reason, cause.message, misses)
+        if before and before.verdict is not Verdict.UNKNOWN:
+            return replace(before, state=replace(state, blocked=blocked))
     if before and same_image and untested and before.verdict is not Verdict.UNKNOWN:
         return replace(before, state=state)  # as for the node, keep the earlier result from this boot
     output = "" if report.verdict is Verdict.PASSED else output_of(pod)

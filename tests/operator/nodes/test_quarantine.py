@@ -10,6 +10,7 @@ from world import CONFIG, World, node_json
 from gpuvet.model.codec import encode
 from gpuvet.model.reasons import Reason
 from gpuvet_operator.api.quarantine import Quarantine, QuarantineSpec
+from gpuvet_operator.controller.cluster_state import Cluster
 
 FAILED = "gpuvet.dev/failed"
 WRONG, PASSED = ("false", "WrongResult"), ("true", None)
@@ -37,8 +38,9 @@ def under(driver, report):
     return replace(report, facts=replace(report.facts, driver_version=driver))
 
 
-def register_again(world):
-    world.node, world.pod, world.status = node_json(), None, None
+def register_again(world, machine="machine-gpu-1"):
+    info = {"bootID": "another", "systemUUID": machine}
+    world.node, world.pod, world.status = node_json(nodeInfo=info), None, None
     world.node["metadata"] |= {"uid": "another", "creationTimestamp": encode(world.now)}
     return world.settle()
 
@@ -53,7 +55,7 @@ def test_one_wrong_result_outlasts_a_pass_a_reboot_and_registering_again(gated, 
         assert (world.run(measured("healthy")).verdict_labels, world.taints) == (WRONG, [FAILED])
     assert f"kubectl gpuvet release {uuids[5]}" in world.condition("GpuValidated")["message"]
     assert world.run(measured("ecc"), "libcuda").reasons == ["WrongResult", "EccUncorrectable"]
-    assert list(world.quarantines.values()) == [held]
+    assert [(each.spec, each.node) for each in world.quarantines.values()] == [(held.spec, "gpu-1")]
 
 
 def test_a_release_starts_a_run_and_only_a_new_result_on_that_gpu_passes(gated, measured):
@@ -162,3 +164,77 @@ def test_a_wrong_result_from_before_the_upgrade_is_quarantined_once(world, measu
     world.status = old
     assert (len(world.settle().quarantines), world.verdict_labels, world.pod) == (1, WRONG, None)
     assert world.release().run(measured("healthy")).verdict_labels == PASSED
+
+
+@pytest.mark.parametrize(("gpus", "labels"), [("healthy", WRONG), ("GPU 5 replaced", PASSED)])
+def test_a_new_node_of_the_same_name_is_not_blamed_until_a_run_finds_the_gpu(gated, measured, gpus, labels):
+    world = register_again(gated.run(measured("wrong-result")), machine="new")
+    assert (world.verdict_labels, world.taints, bool(world.pod)) == ((None, None), [], True)
+    world.run(measured("no-driver"), "driver")  # it is still being installed
+    assert (world.verdict_labels[0], world.taints, world.record.quarantined) == ("unknown", [], ())
+    assert (world.run(measured(gpus)).verdict_labels, bool(world.taints)) == (labels, labels == WRONG)
+
+
+def test_nor_does_it_pass_while_its_gpus_cannot_all_be_named(gated, measured):
+    world, report = register_again(gated.run(measured("wrong-result")), "new"), measured("GPU 5 replaced")
+    world.run(replace(report, facts=replace(report.facts, kernel=None, access=None)))
+    assert (world.verdict_labels, world.taints) == (("unknown", "GpuQuarantined"), [])
+    assert world.run(report).verdict_labels == PASSED
+
+
+def test_a_deleted_report_frees_no_gpu(gated, measured):
+    world = gated.run(measured("wrong-result")).reboot()
+    world.status = None
+    assert (world.settle().verdict_labels, world.taints) == (WRONG, [FAILED])
+
+
+def test_a_node_is_not_failed_for_a_card_that_has_since_gone_wrong_in_another(gated, measured):
+    gated.run(measured("healthy"))
+    other = World()
+    other.node, other.quarantines = node_json("gpu-2"), gated.quarantines
+    other.wait(hours=1).run(measured("wrong-result"))
+    assert (gated.reboot().verdict_labels, gated.taints) == (("unknown", "Stale"), [])
+    assert gated.run(measured("healthy")).verdict_labels == WRONG  # it has come back
+
+
+VOIDS = {
+    "reboot": lambda world: world.node["status"]["nodeInfo"].update(bootID="next"),
+    "new settings": lambda world: world.validation["spec"].update(requirements={"minGpuCount": 1}),
+    "pod deleted": lambda world: world.pod["metadata"].update(deletionTimestamp=encode(world.now)),
+    "shutdown": lambda world: world.pod["status"].update(reason="Terminated"),
+}
+
+
+@pytest.mark.parametrize("void", VOIDS)
+def test_a_wrong_result_counts_once_even_if_its_run_no_longer_does(world, measured, uuids, void):
+    world.end_pod(measured("wrong-result"))
+    world.pods_stick = True
+    VOIDS[void](world)
+    assert (world.settle().verdict_labels, list(world.quarantines)) == (WRONG, [uuids[5].lower()])
+    assert not world.release().quarantines  # though the pod is still there
+
+
+@pytest.mark.parametrize(("first", "labels"), [("one wrong, one busy", PASSED), ("one of two wrong", WRONG)])
+def test_a_driver_is_suspected_when_it_takes_two_runs_to_try_every_gpu(world, measured, first, labels):
+    world.run(measured(first)).run(measured("all wrong"))
+    assert world.run(under("590.1", measured("two healthy"))).verdict_labels == labels
+
+
+def test_a_gpu_that_is_no_pci_device_stays_held(world, measured):
+    assert world.run(measured("wrong jetson")).run(measured("jetson")).verdict_labels == WRONG
+
+
+def test_failures_follow_the_card_and_outlast_its_report_but_not_a_release(world, measured, uuids):
+    cluster, name = Cluster(CONFIG), uuids[3].lower()
+    for version, result in enumerate(["ecc", "healthy"] * 2):
+        world.wait(hours=1).run(measured(result))
+        cluster.reports.put(
+            {"metadata": {"name": "gpu-1", "resourceVersion": version}, "status": world.status}
+        )
+    cluster.reports.clear()
+    other = World()
+    other.node, other.fleet_faults = node_json("gpu-2"), cluster.gpu_faults
+    assert list(other.wait(days=1).run(measured("ecc")).quarantines) == [name]
+    cluster.quarantines.put({"metadata": {"name": name, "resourceVersion": 1}})
+    cluster.quarantines.clear()
+    assert not other.release().run(measured("healthy")).run(measured("ecc")).quarantines

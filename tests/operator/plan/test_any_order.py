@@ -92,6 +92,8 @@ class Observed(World):
         return sum(boot == self.boot and name in names for boot, name in self.results)
 
     def apply(self, action):
+        if isinstance(action, a.DeletePod) and self.labels["pool"] == "a" and self.validation:
+            assert not self.cards.get(action.pod.uid, ((), ()))[1], "a wrong result went unread"
         match action:
             case a.StartPod():
                 assert self.condition("Ready")["status"] == "True"
@@ -106,6 +108,9 @@ class Observed(World):
             case a.WriteReport(record) if (run := record.state.last_run) and run.pod_uid in self.cards:
                 self.installed, wrong = self.cards.pop(run.pod_uid)
                 self.wrong |= wrong
+            case a.WriteReport(record) if record.state.voided_pod in self.cards:
+                _, wrong = self.cards.pop(record.state.voided_pod)
+                self.installed, self.wrong = self.installed | wrong, self.wrong | wrong
             case a.DeletePod() if self.deletions_refused:
                 self.undeletable = RefusedDeletion(self.now, "denied")
                 return
@@ -175,7 +180,7 @@ class Observed(World):
                 status["capacity"] = {"nvidia.com/gpu": str(1 + number % 8)}
 
 
-@settings(deadline=None, derandomize=True, max_examples=200)
+@settings(deadline=None, derandomize=True, max_examples=300)
 @given(st.lists(st.sampled_from(STEPS), min_size=15, max_size=60))
 def test_every_write_is_true_and_a_healthy_node_always_ends_up_passed(measured, steps):
     world = Observed(measured).settle()

@@ -349,3 +349,24 @@ def test_a_result_stands_between_the_two_runs_and_a_second_run_gets_no_third(try
 def test_paths_that_cannot_be_covered_start_no_second_pod(trying, files):
     world = says(trying(), asking(files))
     assert (running(world), result(world)) == (None, ("unknown", "NothingToJudge"))
+
+
+@pytest.mark.parametrize(("report", "stands"), [(PASS, "true"), (ERROR_803, "false")])
+def test_a_result_stands_while_admission_refuses_its_rerun(trying, measured, report, stands):
+    world = says(trying(), report).run(measured("healthy"))
+
+    def refused():
+        actions, world.pod = world.plan(refusal="denied by a webhook"), None
+        for action in actions:
+            world.apply(action)
+        return world.settle()
+
+    def states():
+        [fleet] = fleets([world.job], [Node.from_json(world.node)], {"gpu-1": world.record})
+        return [state for state, _ in fleet.workloads()["app"]]
+
+    assert (result(refused())[0], states(), running(world)) == (stands, ["pending"], None)
+    assert running(world.wait(minutes=1)) == "app"
+    assert (result(says(world, PASS)), states()) == (("true", None), ["passed"])
+    world.reboot().run(measured("healthy"))
+    assert result(refused()) == ("unknown", "PodNotStarted")

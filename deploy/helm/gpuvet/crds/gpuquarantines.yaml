@@ -84,6 +84,10 @@ spec:
                 items:
                   type: string
                 x-kubernetes-list-type: atomic
+              othersUntested:
+                description: No GPU computed rightly in that run, as when the others were busy. If they all turn
+                  out wrong under the same driver, it becomes a suspect.
+                type: boolean
           status:
             description: Where the GPU is.
             type: object
@@ -92,4 +96,10 @@ spec:
               node:
                 description: The node in which the GPU was last seen. Absent once a run has shown that it has left
                   that node.
+                type: string
+              nodeUid:
+                description: That node's UID, which tells it from a later node of the same name.
+                type: string
+              machine:
+                description: That node's system UUID, by which it is known when it registers again.
                 type: string

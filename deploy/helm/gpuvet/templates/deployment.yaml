@@ -36,6 +36,7 @@ spec:
               # Kubernetes expands $(NAME) in a value unless the dollar is doubled.
               value: {{ merge $shared .Values.validator | toJson | replace "$" "$$" | quote }}
             - {name: POD_NAME, valueFrom: {fieldRef: {apiVersion: v1, fieldPath: metadata.name}}}
+            - {name: DEPLOYMENT_NAME, value: {{ include "gpuvet.name" . | quote }}}
           ports:
             - {name: metrics, containerPort: 8080}
           startupProbe:

@@ -13,7 +13,7 @@
 - {apiGroups: [gpuvet.dev], resources: [gpuvalidations/status], verbs: [patch]}
 - {apiGroups: [gpuvet.dev], resources: [gpunodereports], verbs: [get, list, watch, create, patch, delete]}
 - {apiGroups: [gpuvet.dev], resources: [gpuquarantines], verbs: [get, list, watch, create, patch, delete]}
-# To stand down if another release runs in another namespace.
+# To stand down if another release runs.
 - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [gpuvet-operator], verbs: [list]}
 {{- end }}
 
