@@ -279,7 +279,8 @@ class Record(Extensible):
 
     def _made_consistent(self) -> Self:
         run = self.state.last_run
-        verdict = self.verdict or (run.verdict if run else None)
+        # A pass is only as good as its run.
+        verdict = run.verdict if run and self.verdict in (None, Verdict.PASSED) else self.verdict
         if run is None and verdict is Verdict.PASSED:
             verdict = None  # nothing says on which boot it passed
         reason, findings = _explained(verdict, self.reason, self.findings)

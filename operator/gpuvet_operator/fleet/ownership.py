@@ -18,6 +18,7 @@ from gpuvet_operator.workloads.runs import is_unanswered, listed
 
 STATES = ("passed", "failed", "unknown", "pending")
 WORKLOAD_STATES = (*STATES, "skipped")
+_NO_RECORD = Record()
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,7 +86,7 @@ def fleets(jobs: Sequence[Job], nodes: Iterable[Node], records: Mapping[str, Rec
     validations = [job.validation for job in jobs]
     for node in nodes:
         if found := selecting(validations, node, records.get(node.name)):
-            fleet, record = by_name[found[0].name], records.get(node.name) or Record()
+            fleet, record = by_name[found[0].name], records.get(node.name) or _NO_RECORD
             fleet.members.append(Member(node, _state(fleet.job, node, record), record))
             for newer in found[1:]:
                 by_name[newer.name].taken_by[found[0].name] += 1

@@ -146,7 +146,8 @@ def _record_of(node: Node, stored: Record | None, job: Job, former: Record | Non
     record = (
         about_its_gpus(stored) if stored and _is_of_replaced_node(stored, node) else stored or former
     ) or Record()
-    return replace(record, validation=job.validation.name)
+    name = job.validation.name
+    return record if record.validation == name else replace(record, validation=name)
 
 
 def _is_worth_storing(record: Record) -> bool:

@@ -50,3 +50,9 @@ def test_no_edit_raises_and_the_next_run_mends_the_report(measured, runs):
         except Exception as error:
             failures.append((path, value, error))
     assert not failures
+
+
+def test_a_pass_whose_run_is_edited_to_a_failure_is_run_again(world, measured):
+    world.run(measured("healthy")).status["state"]["lastRun"]["verdict"] = "Failed"
+    assert world.settle().verdict_labels == ("false", "ValidatorError")
+    assert world.run(measured("healthy")).verdict_labels == ("true", None)

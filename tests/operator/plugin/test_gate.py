@@ -295,3 +295,10 @@ def test_a_pass_that_only_stands_because_our_pod_cannot_run_is_no_answer(asking,
     assert asking.state() == "pending"
     asking.world.run(report("healthy"))
     assert asking.state() == "passed"
+
+
+def test_nor_is_such_a_pass_of_a_workload(serving):
+    probe = {"name": "probe", "state": {"waiting": {"reason": "ErrImagePull"}}}
+    serving.world.pod["status"] = {"initContainerStatuses": [probe]}
+    assert serving.world.settle().labels["workload.gpuvet.dev/serve"] == "true"
+    assert serving.state(workloads=("serve",), allow_busy=True) == "unknown ImagePullFailed serve"
