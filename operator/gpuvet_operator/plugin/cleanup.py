@@ -80,15 +80,12 @@ async def after_uninstall(
 ) -> int:
     """With gating off, the hook may not remove taints (`lift` is false), so it only warns of them."""
     # A tool that applies Helm's hooks as plain objects runs this at install.
-    if await _is_deployed(api, namespace, deployment):
+    if await _get(api, Resource("apps/v1", "deployments", namespace).path(deployment)):
         done = Cleanup(dry_run=False, removals=[])
-    elif await _shares_its_namespace(api, namespace):  # the pods and the Lease are that release's too
-        done = Cleanup(dry_run=False, removals=[], left_to=namespace)
-    elif other := await _other_release(api, namespace):
-        own = [
-            step
-            async for step in _deletions(api, {"pod": validator_pods(namespace), "lease": leases(namespace)})
-        ]
+    elif other := await _other_release(api, namespace, deployment):
+        # In a shared namespace, the pods and the Lease are the other release's too.
+        kinds = {} if other == namespace else {"pod": validator_pods(namespace), "lease": leases(namespace)}
+        own = [step async for step in _deletions(api, kinds)]
         done = Cleanup(False, await _run_steps(own), left_to=other)
     else:
         nodes = await _nodes(api)
@@ -166,24 +163,16 @@ async def _held_leases(api: Api, namespace: str | None) -> list[Json]:
     return [spec for spec in specs if spec.get("holderIdentity")]
 
 
-async def _is_deployed(api: Api, namespace: str | None, deployment: str) -> bool:
-    return await _get(api, Resource("apps/v1", "deployments", namespace).path(deployment)) is not None
-
-
-async def _shares_its_namespace(api: Api, namespace: str | None) -> bool:
-    """Say whether the namespace's Lease is that of a release which is still installed."""
-    owners = [deployment_of(lease) async for lease in _listed(api, leases(namespace))] if namespace else []
-    return any([await _is_deployed(api, namespace, owner) for owner in owners if owner])
-
-
-async def _other_release(api: Api, namespace: str | None) -> str | None:
+async def _other_release(api: Api, namespace: str | None, deployment: str) -> str | None:
     """Return the namespace of a running release for which the uninstalled one stood down."""
 
     async def others() -> dict[str, Json]:
-        found = {
-            lease["metadata"]["namespace"]: lease["spec"] async for lease in _if_allowed(api, leases(None))
+        found = {lease["metadata"]["namespace"]: lease async for lease in _if_allowed(api, leases(None))}
+        return {
+            where: lease["spec"]
+            for where, lease in found.items()
+            if namespace and (where, deployment_of(lease)) != (namespace, deployment)
         }
-        return {where: spec for where, spec in found.items() if namespace and where != namespace}
 
     deadline, first = time.monotonic() + DURATION_SECONDS, await others()
     while first and time.monotonic() < deadline:
