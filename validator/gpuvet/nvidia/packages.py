@@ -15,8 +15,9 @@ _LIBRARIES = (
 )
 _TOOLKIT = re.compile(
     rf"(?:nvidia-|lib)?(?:{_LIBRARIES}|nvshmem\d?|nvtx|nvvm)(?:-cu1\d|-dev|-static)?|cudatoolkit(?:-dev)?|"
-    r"nvidia-cuda-.+|nsight-.+|cuda-(?!bindings|python|core|tile).+"
+    r"nvidia-cuda-.+|nsight-.+"
 )
+_TOOLKIT_IN_CONDA = re.compile(r"cuda-(?!bindings|python|core|tile|quantum).+")  # on PyPI, anyone's
 # Libraries for networks and hardware, whose CUDA plugins are skipped if they cannot load.
 _CUDA_OPTIONAL = re.compile(r"(?:lib)?(?:ucx|ucc|openmpi|mpich|mvapich|fabric|hwloc|ffmpeg)\d?(?:-cu1\d)?")
 # The libraries of packages that are not named after them.
@@ -52,9 +53,9 @@ def cuda_required_by(requirement: str) -> str | None:
     return lowest[1] if lowest else None
 
 
-def is_toolkit(name: str) -> bool:
+def is_toolkit(name: str, *, conda: bool) -> bool:
     """A part of NVIDIA's toolkit, which other packages use. pip leaves unused ones behind."""
-    return _TOOLKIT.fullmatch(name.partition("_")[0]) is not None
+    return bool(_TOOLKIT.fullmatch(name.partition("_")[0]) or (conda and _TOOLKIT_IN_CONDA.fullmatch(name)))
 
 
 def has_optional_cuda(name: str) -> bool:

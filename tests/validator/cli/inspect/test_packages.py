@@ -48,6 +48,16 @@ def test_main_libraries_that_disagree_give_no_verdict(tmp_path):
     assert outcome(inspect(tmp_path, "--gpu", "H100")) == "(NothingToJudge) (NoKernelImage)"
 
 
+def test_a_main_library_that_cannot_load_is_not_hidden_by_another(tmp_path):
+    write(tmp_path, distribution("a", {"a/train.so": elf(WIDE, needed=["libgone.so"]), "a/io.so": elf(WIDE)}))
+    assert outcome(inspect(tmp_path, "--gpu", "H100")) == "(NothingToJudge) (MissingLibrary)"
+
+
+def test_a_package_named_like_the_toolkit_is_judged_too(tmp_path):
+    write(tmp_path, package("good", 12) | package("cuda-histogram", 13))
+    assert blamed(inspect(tmp_path, "--driver", "550")) == {("cuda-histogram", "DriverTooOld")}
+
+
 def test_in_a_package_without_kernels_each_library_needs_its_runtime(tmp_path):
     files = {"a/core.so": elf(**static_runtime(13000)), "a/extra.so": elf(**static_runtime(12000))}
     assert outcome(inspect(write(tmp_path, distribution("a", files)), "--driver", "550")) == "DriverTooOld"

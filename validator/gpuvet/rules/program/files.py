@@ -163,7 +163,8 @@ class FileJudge:
             yield from map(weigh, self._cpu(component.files[0]))
             return
         # Of builds for several versions of CUDA, the one whose libraries are installed gets loaded.
-        left = [p for p in left if not any(each.fatal for each in self._libraries(p))] or left
+        loadable = {family_of(part) for part in left if self._loads(part)}
+        left = [part for part in left if family_of(part) not in loadable or self._loads(part)]
         holds_kernels = any(part.binary.kernels for part in left if not is_nvidias(part))
         rules: tuple[tuple[Rule, Callable[[ElfFile], object]], ...] = (
             (self._versions, lambda part: True),
@@ -183,14 +184,23 @@ class FileJudge:
             if alone and holds_kernels and not decides:
                 yield weigh(self._partly(alone[0]))
             left = left if decides else [part for part in left if part.path not in out]
-        quiet = (
-            component.optional and not self._program.is_package and not any(uses_cuda(p.binary) for p in left)
-        )
-        # One build's libraries are enough: the newest of those that lack the fewest.
-        for problem in self._libraries(min(reversed(left), key=lambda part: len(part.missing))):
-            yield (Severity.INFO, problem) if quiet else weigh(problem, decides=not component.optional)
+        yield from self._missing(component, left)
         if all(doubts := [self._doubts(part) for part in left]):
             yield from map(weigh, doubts[0])
+
+    def _loads(self, part: ElfFile) -> bool:
+        return not any(problem.fatal for problem in self._libraries(part))
+
+    def _missing(self, component: Component, left: Sequence[ElfFile]) -> Iterator[Weighed]:
+        """One build's libraries are enough: the newest of those that lack the fewest."""
+        builds = {family_of(p): p for p in sorted(left, key=lambda part: -len(part.missing))}.values()
+        lacking = [part for part in builds if not self._loads(part)]
+        decides = not component.optional and len(lacking) == len(builds)
+        quiet = not (self._program.is_package or any(uses_cuda(part.binary) for part in left) or decides)
+        for problem in (problem for part in builds for problem in self._libraries(part)):
+            yield (Severity.INFO, problem) if quiet else weigh(problem, decides=decides)
+        if not (decides or component.optional) and (holders := [p for p in lacking if p.binary.kernels]):
+            yield weigh(self._partly(holders[0]))
 
     def _partly(self, part: ElfFile) -> Problem:
         name = self._roles.name_of(part)

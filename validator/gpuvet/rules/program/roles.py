@@ -11,7 +11,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from gpuvet.model.programs import Distribution, ElfFile, Kind, Program
+from gpuvet.model.programs import Distribution, ElfFile, Installer, Kind, Program
 from gpuvet.nvidia.packages import has_optional_cuda, is_toolkit, without_cuda_tag
 from gpuvet.rules.program.evidence import Evidence, evidence_of, is_cudart, is_nvidias, runtime_of, uses_cuda
 
@@ -121,8 +121,9 @@ def _place(part: ElfFile, program: Program) -> str:
 
 def _of_the_toolkit(part: ElfFile, program: Program) -> bool:
     """These count through the files that use them."""
-    if part.distribution and part.distribution.version:
-        return is_toolkit(part.distribution.name) or (is_cudart(part.binary) and not program.is_package)
+    if (package := part.distribution) and package.version:
+        bundled = is_cudart(part.binary) and not program.is_package
+        return bundled or is_toolkit(package.name, conda=package.installer is Installer.CONDA)
     return uses_cuda(part.binary) and bool(is_nvidias(part) or _NVIDIAS_FOLDERS.search(_place(part, program)))
 
 
