@@ -173,9 +173,9 @@ def report(runs: list[Figures]) -> bool:
     """Print the table, and return whether the last run meets every target."""
     base = runs[0]
     rows: list[tuple[str, list[float], str, float]] = [
-        ("peak RSS, MiB", [r.rss / 2**20 for r in runs], "<=", 160),
-        ("CPU per node validated, ms", [1000 * r.cpu / r.nodes for r in runs], "<=", 60),
-        ("API writes per node validated", [r.writes.total() / r.nodes for r in runs], "<=", 7),
+        ("peak RSS, MiB", [r.rss / 2**20 for r in runs], "<=", 128),
+        ("CPU per node validated, ms", [1000 * r.cpu / r.nodes for r in runs], "<=", 35),
+        ("API writes per node validated", [r.writes.total() / r.nodes for r in runs], "<=", 5.1),
         ("writes at rest, but for the Lease", [r.writes_at_rest.total() for r in runs], "<=", 0),
         ("new pods after a restart", [r.pods_after_restart for r in runs], "<=", 0),
         ("GpuValidation, every node failing, KB", [r.validation_bytes / 1000 for r in runs], "<", 64),
