@@ -12,6 +12,7 @@ import json
 import re
 import types
 import typing
+from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any, NamedTuple, TypeVar
 
@@ -61,7 +62,7 @@ def encode(value: Any) -> Any:
     """Return JSON data. Fields that hold None are left out."""
     if type(value) in _PLAIN:
         return value
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+    if _is_dataclass(type(value)):
         return _encode_fields(type(value), value)
     if isinstance(value, enum.Enum):
         return value.value
@@ -76,8 +77,7 @@ def encode(value: Any) -> Any:
 
 def _encode_fields(cls: type, value: Any) -> dict[str, Any]:
     fields = _fields(cls)
-    pairs = ((key, getattr(value, field.name)) for key, field in fields.items())
-    data = {key: encode(item) for key, item in pairs if item is not None}
+    data = {key: encode(item) for key, f in fields.items() if (item := getattr(value, f.name)) is not None}
     for key, text, read_as in value.originals if isinstance(value, Extensible) else ():
         if key not in fields or getattr(value, fields[key].name) == read_as:
             data[key] = json.loads(text)
@@ -104,46 +104,34 @@ class _Decoder:
     skipped: int = 0  # parts of the data that no Extensible has kept yet
 
     def value(self, hint: Any, data: Any, where: str) -> Any:
-        if hint in _PLAIN:
-            return _expect(hint, data, where)
-        origin, args = typing.get_origin(hint), typing.get_args(hint)
-        if hint is Any:
-            return data
-        if origin in (types.UnionType, typing.Union):
-            return None if data is None else self.value(args[0], data, where)
-        if origin is tuple:
-            return self._items(args[0], _expect(list, data, where), where)
-        if origin is dict:
-            pairs = _expect(dict, data, where).items()
-            return {key: self.value(args[1], item, f"{where}.{key}") for key, item in pairs}
-        if hint is datetime or issubclass(hint, enum.Enum):
-            return self._parsed(hint, _expect(str, data, where), where)
-        if dataclasses.is_dataclass(hint):
-            return self._object(typing.cast(type, hint), _expect(dict, data, where), where)
-        return _expect(hint, data, where)
+        return _reader(hint)(self, data, where)
 
-    def _parsed(self, hint: Any, text: str, where: str) -> Any:
+    def parsed(self, hint: Any, data: Any, where: str) -> Any:
+        text = _expect(str, data, where)
         try:
-            return datetime.fromisoformat(text).astimezone(UTC) if hint is datetime else hint(text)
+            return _time(text) if hint is datetime else hint(text)
         except (ValueError, OverflowError):
             if self.stored and hint is not datetime and _NAME.fullmatch(text):
                 return _unknown_member(hint, text)
             raise DecodeError(f"{where} cannot be {text[:60]!r}") from None
 
-    def _items(self, hint: Any, data: list[Any], where: str) -> tuple[Any, ...]:
+    def pairs(self, read: "_Reader", data: Any, where: str) -> dict[str, Any]:
+        return {key: read(self, item, f"{where}.{key}") for key, item in _expect(dict, data, where).items()}
+
+    def items(self, read: "_Reader", data: Any, where: str) -> tuple[Any, ...]:
         items = []
-        for index, item in enumerate(data):
+        for index, item in enumerate(_expect(list, data, where)):
             try:
-                items.append(self.value(hint, item, f"{where}[{index}]"))
+                items.append(read(self, item, f"{where}[{index}]"))
             except DecodeError:
                 if not self.salvage:
                     raise
                 self.skipped += 1
         return tuple(items)
 
-    def _object(self, cls: type, data: dict[str, Any], where: str) -> Any:
+    def instance(self, cls: type, data: Any, where: str) -> Any:
         fields, values, at_start = _fields(cls), {}, self.skipped
-        incomplete = [key for key in data if key not in fields]
+        incomplete = [key for key in _expect(dict, data, where) if key not in fields]
         for key, field in fields.items():
             if key in data:
                 before = self.skipped
@@ -164,7 +152,7 @@ class _Decoder:
 
     def _field(self, field: dataclasses.Field[Any], data: Any, where: str) -> Any:
         try:
-            return self.value(field.type, data, where)
+            return _field_reader(field)(self, data, where)
         except DecodeError:
             if not self.salvage or _is_required(field):
                 raise
@@ -172,8 +160,44 @@ class _Decoder:
         return field.default if field.default_factory is dataclasses.MISSING else field.default_factory()
 
 
+_Reader = Callable[[_Decoder, Any, str], Any]
+
+
+@functools.cache
+def _reader(hint: Any) -> _Reader:
+    """Choose once how a type is read. Taking its hint apart costs more than reading a value."""
+    origin, args = typing.get_origin(hint), typing.get_args(hint)
+    if hint is Any:
+        return lambda _decoder, data, _where: data
+    if origin in (types.UnionType, typing.Union):
+        read = _reader(args[0])
+        return lambda decoder, data, where: None if data is None else read(decoder, data, where)
+    if origin is tuple:
+        read = _reader(args[0])
+        return lambda decoder, data, where: decoder.items(read, data, where)
+    if origin is dict:
+        read = _reader(args[1])
+        return lambda decoder, data, where: decoder.pairs(read, data, where)
+    if hint is datetime or issubclass(hint, enum.Enum):
+        return lambda decoder, data, where: decoder.parsed(hint, data, where)
+    if _is_dataclass(hint):
+        return lambda decoder, data, where: decoder.instance(hint, data, where)
+    return lambda _decoder, data, where: _expect(hint, data, where)
+
+
+@functools.cache
+def _field_reader(field: dataclasses.Field[Any]) -> _Reader:
+    """A field is much quicker to hash than its hint."""
+    return _reader(typing.cast(Any, field.type))
+
+
 def _is_required(field: dataclasses.Field[Any]) -> bool:
     return field.default is field.default_factory is dataclasses.MISSING
+
+
+@functools.lru_cache(maxsize=256)  # a report repeats its times, and they then share one object
+def _time(text: str) -> datetime:
+    return datetime.fromisoformat(text).astimezone(UTC)
 
 
 def _text(data: Any) -> str:
@@ -192,6 +216,9 @@ def _expect(kind: type, data: Any, where: str) -> Any:
     if type(data) is not kind:
         raise DecodeError(f"{where} should be {kind.__name__}, not {type(data).__name__}")
     return data
+
+
+_is_dataclass: Callable[[type], bool] = functools.cache(dataclasses.is_dataclass)
 
 
 @functools.cache
