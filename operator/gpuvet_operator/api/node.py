@@ -1,5 +1,6 @@
 """The few fields of a Node that planning needs. The whole object takes about 26 KB."""
 
+import functools
 import re
 from dataclasses import dataclass
 from datetime import datetime
@@ -102,8 +103,8 @@ class Node:
             for key, n in sorted(counts.items())
         )
         return cls(
-            name=metadata["name"],
-            uid=metadata["uid"],
+            name=shared(metadata["name"]),
+            uid=shared(metadata["uid"]),
             labels=Labels(labels),
             labelled_driver=_labelled_driver(labels),
             labelled_mig=_labelled_mig(labels),
@@ -134,7 +135,7 @@ class Node:
 
     @property
     def capacity(self) -> str:
-        return ",".join(f"{key}={count}" for key, count in (*self.allocatable, ("all", self.gpu_capacity)))
+        return _capacity(self.allocatable, self.gpu_capacity)
 
     def offers(self, resource: str) -> int:
         return dict(self.allocatable).get(resource, 0)
@@ -165,9 +166,15 @@ class Node:
         """A kubelet never removes a resource, so one at zero counts only on a node `known` to have GPUs."""
         if self.labelled_for_vms or self.labels.get("kubernetes.io/os", "linux") != "linux":
             return False
-        by_resource = self.advertises_gpus is not None if known else self.advertises_gpus
+        if self.advertises_gpus or (known and self.advertises_gpus is not None):
+            return True
         by_cloud = any(self.labels.get(key, "").startswith("nvidia") for key in _CLOUD_LABELS)
-        return bool(by_resource) or by_cloud or any(self.labels.get(key) == "true" for key in _GPU_LABELS)
+        return by_cloud or any(self.labels.get(key) == "true" for key in _GPU_LABELS)
+
+
+@functools.lru_cache(maxsize=256)  # every count of the fleet asks for each node's
+def _capacity(allocatable: tuple[tuple[str, int], ...], gpus: int) -> str:
+    return ",".join(f"{key}={count}" for key, count in (*allocatable, ("all", gpus)))
 
 
 def _is_other_gpu_resource(name: str) -> bool:
@@ -186,7 +193,7 @@ def _labelled_mig(labels: dict[str, str]) -> str | None:
 def _labelled_driver(labels: dict[str, str]) -> str | None:
     parts = (labels.get(f"nvidia.com/cuda.driver.{part}") for part in ("major", "minor", "rev"))
     claim = labels.get("nvidia.com/cuda.driver-version.full") or ".".join(filter(None, parts))
-    return claim if numbers(claim) else None
+    return shared(claim) if numbers(claim) else None
 
 
 def _count(quantity: str) -> int:

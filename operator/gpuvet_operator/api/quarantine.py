@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Self
 
@@ -64,6 +64,14 @@ class Quarantine:
     def from_json(cls, body: Json) -> Self:
         """A field that cannot be read is left out, and the GPU is held all the same."""
         spec = decode_stored(QuarantineSpec, body.get("spec", {}), "spec", salvage=True)
+        # The node's report has the same texts.
+        spec = replace(
+            spec,
+            uuid=spec.uuid and shared(spec.uuid),
+            message=spec.message and shared(spec.message),
+            found_on=spec.found_on and shared(spec.found_on),
+            driver_version=spec.driver_version and shared(spec.driver_version),
+        )
         status = decode_stored(QuarantineStatus, body.get("status", {}), "status", salvage=True)
         return cls(body["metadata"]["name"], spec, status)
 

@@ -4,8 +4,6 @@ A later version may have written it, so unknown fields are kept. Those of a find
 last until the next run replaces them. Those of the status itself and of its state are never dropped.
 """
 
-import json
-import zlib
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from enum import StrEnum
@@ -17,15 +15,11 @@ from gpuvet.model.reasons import Reason, Verdict
 from gpuvet.model.report import Check, Finding, Report, Severity, finding, known_verdict
 from gpuvet.model.text import shared
 from gpuvet_operator.api.names import Json
+from gpuvet_operator.api.packed_facts import pack, unpack
 from gpuvet_operator.api.quarantine import QuarantineSpec
 from gpuvet_operator.api.request import Request
 
-
-def _pack(facts: Json) -> bytes:
-    return zlib.compress(json.dumps(facts, sort_keys=True, separators=(",", ":")).encode())
-
-
-_NO_FACTS = _pack({})
+_NO_FACTS = pack({})
 _ENDS_OF_TIME = ("0001-", "9999-")  # adding to such a time overflows, so it counts as unreadable
 # The codec cannot read Annotated types, so this limit for the CRD is a field's metadata.
 _LABEL_VALUE = {"json_schema_extra": {"maxLength": 63}}
@@ -266,7 +260,7 @@ class Record(Extensible):
     """From the pod's creation to its last check."""
     workloads: tuple[WorkloadResult, ...] = ()
     """The result of each workload that has been tried on the node."""
-    facts: bytes = _NO_FACTS  # planning never reads them, and compression saves 97% of their memory
+    facts: bytes = _NO_FACTS
     """All that was measured, as in the output of `gpuvet check -o json`."""
 
     @classmethod
@@ -274,7 +268,7 @@ class Record(Extensible):
         """A field that cannot be read takes its default, and costs no other field."""
         status = body.get("status", {})
         rest = _sharing_text({key: value for key, value in status.items() if key != "facts"})
-        record = decode_stored(cls, rest | {"facts": _pack(status.get("facts", {}))}, "status", salvage=True)
+        record = decode_stored(cls, rest | {"facts": pack(status.get("facts", {}))}, "status", salvage=True)
         return record._made_consistent()
 
     def _made_consistent(self) -> Self:
@@ -297,7 +291,7 @@ class Record(Extensible):
         return replace(self, verdict=verdict, reason=reason, findings=findings, workloads=tuple(workloads))
 
     def to_status(self) -> Json:
-        return {**encode(self), "facts": json.loads(zlib.decompress(self.facts))}
+        return {**encode(self), "facts": unpack(self.facts)}
 
     def measured(self) -> Report | None:
         """Return the last run's verdict and findings, without the cluster's own."""
@@ -339,6 +333,8 @@ class Record(Extensible):
         return Verdict.UNKNOWN if doubtful else known_verdict(result.verdict)
 
     def with_state(self, **changes: Any) -> Self:
+        if all(getattr(self.state, name) is value for name, value in changes.items()):
+            return self  # as in most steps of a plan, and copying is slow
         return replace(self, state=replace(self.state, **changes))
 
     def showing(self, report: Report) -> Self:
@@ -346,7 +342,7 @@ class Record(Extensible):
 
     def read_facts(self) -> Facts:
         try:
-            return decode_stored(Facts, json.loads(zlib.decompress(self.facts)), "facts", salvage=True)
+            return decode_stored(Facts, unpack(self.facts), "facts", salvage=True)
         except DecodeError:
             return Facts()
 
@@ -363,7 +359,7 @@ class Record(Extensible):
             driver_version=facts.driver_version,
             cuda_version=facts.cuda_version,
             gpus=facts.models,
-            facts=_pack(encode(facts)),
+            facts=pack(encode(facts)),
         )
 
 

@@ -7,6 +7,7 @@ import logging
 from collections.abc import AsyncIterator, Callable
 from typing import Generic, TypeVar
 
+from gpuvet.model.text import shared
 from gpuvet_operator.api.names import Json
 
 logger = logging.getLogger(__name__)
@@ -96,4 +97,4 @@ class TolerantStore(Store[T]):
 
 
 def _identity(body: Json) -> tuple[str, int]:
-    return body["metadata"]["name"], int(body["metadata"]["resourceVersion"])
+    return shared(body["metadata"]["name"]), int(body["metadata"]["resourceVersion"])
