@@ -24,13 +24,17 @@ def _template(name: str, label_names: list[str]) -> str:
 
 
 def exposition(catalogue: Catalogue, samples: Iterable[Sample]) -> str:
-    lines: dict[str, list[str]] = {}
+    families: dict[str, bytearray] = {}  # a string for each line would take twice the memory
     templates: dict[str, str] = {}
     for name, (label_names, meaning) in catalogue.items():
         kind = "counter" if name.endswith("_total") else "gauge"
-        lines[name] = [f"# HELP gpuvet_{name} {_escaped(meaning)}\n# TYPE gpuvet_{name} {kind}\n"]
+        head = f"# HELP gpuvet_{name} {_escaped(meaning)}\n# TYPE gpuvet_{name} {kind}\n"
+        families[name] = bytearray(head.encode())
         templates[name] = _template(name, label_names.split())
     for name, values, value in samples:
         quoted = [_escaped(each).replace('"', r"\"") for each in values]
-        lines[name].append(templates[name].format(float(value), *quoted))
-    return "".join(line for family in lines.values() for line in family)
+        families[name] += templates[name].format(float(value), *quoted).encode()
+    text = ""
+    for name in catalogue:  # unlike join, this never holds all of the text twice
+        text += families.pop(name).decode()
+    return text

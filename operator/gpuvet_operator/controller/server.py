@@ -1,12 +1,21 @@
 """/metrics and the probes. They share the operator's event loop, so an answer shows that it is running."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 
 from aiohttp import web
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 
 from gpuvet_operator.controller.exposition import CONTENT_TYPE
 from gpuvet_operator.kube.stall_detector import StallDetector
+
+_CHUNK_CHARACTERS = 2**16
+
+
+async def _chunks(texts: Sequence[str]) -> AsyncIterator[bytes]:
+    """A large fleet has megabytes of metrics, and sending them at once would copy them several times."""
+    for text in texts:
+        for start in range(0, len(text), _CHUNK_CHARACTERS):
+            yield text[start : start + _CHUNK_CHARACTERS].encode()
 
 
 def application(
@@ -22,8 +31,8 @@ def application(
 
     async def metrics(request: web.Request) -> web.Response:
         await ready(request)  # half-read caches would show every failure as cured
-        parts = [*(source().encode() for source in sources), generate_latest(process)]
-        return web.Response(body=b"".join(parts), headers={"Content-Type": CONTENT_TYPE})
+        texts = [*(source() for source in sources), generate_latest(process).decode()]
+        return web.Response(body=_chunks(texts), headers={"Content-Type": CONTENT_TYPE})
 
     async def alive(_: web.Request) -> web.Response:
         if stuck := stalls.stuck():
