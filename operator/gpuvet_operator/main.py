@@ -2,10 +2,13 @@
 
 import argparse
 import asyncio
+import gc
 import logging
 import os
 
 _CONFIG_VARIABLE = "GPUVET_VALIDATOR"
+# A parsed node is about 300 dicts and lists. At Python's default of 700, collections took a tenth of the CPU.
+_CONTAINERS_PER_COLLECTION = 5000
 
 
 def main() -> None:
@@ -39,6 +42,8 @@ def main() -> None:
     except ValidationError as error:
         problems = (f"{'.'.join(map(str, e['loc'])) or 'value'}: {e['msg']}" for e in error.errors())
         parser.error(f"{_CONFIG_VARIABLE} is not valid: {'; '.join(problems)}")
+    gc.freeze()  # modules stay for good, so no collection need look at them again
+    gc.set_threshold(_CONTAINERS_PER_COLLECTION)
     try:
         asyncio.run(operate(config, args.host, args.port, args.writes_per_second))
     except ConfigException as error:

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from http import HTTPStatus
 from typing import Any, Self
 from urllib.parse import urlencode
+from urllib.request import getproxies
 
 import aiohttp
 from kubernetes.aio import client, config
@@ -20,7 +21,7 @@ from gpuvet.model.text import plain
 from gpuvet_operator.api import names
 from gpuvet_operator.api.names import Json
 
-PAGE_SIZE = 50  # a node of 26 KB takes 150 KB once parsed, and a few pages are alive at once
+PAGE_SIZE = 20  # a node of 26 KB takes 150 KB once parsed, and a few pages are alive at once
 JSON_PATCH, MERGE_PATCH, STRATEGIC_PATCH = "json-patch+json", "merge-patch+json", "strategic-merge-patch+json"
 _TIMEOUT_SECONDS = 30
 _WATCH_SECONDS = 60  # short, since a dead connection is noticed only once this has passed
@@ -99,6 +100,8 @@ class Api:
             config.load_incluster_config(configuration)  # reads the token again each minute, as it rotates
         else:
             await config.load_kube_config(kubeconfig, None, configuration, persist_config=False)
+        # To trust the environment, aiohttp goes to another thread twice for each request.
+        configuration.client_session_kwargs = {"trust_env": bool(getproxies())}
         return cls(configuration)
 
     def guarded(self, before_write: Callable[[], Awaitable[None]]) -> "Api":
