@@ -40,6 +40,9 @@ class _NoDiffs(kopf.StatusDiffBaseStorage):
     def build(self, **_: Any) -> kopf.BodyEssence:
         return {}
 
+    def fetch(self, **_: Any) -> None:
+        return None
+
 
 async def _spawn(
     registry: kopf.OperatorRegistry, resources: Iterable[Resource], cluster: Cluster, resync: Resync
