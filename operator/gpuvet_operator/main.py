@@ -2,13 +2,12 @@
 
 import argparse
 import asyncio
-import gc
 import logging
 import os
 
+from gpuvet_operator.controller import footprint
+
 _CONFIG_VARIABLE = "GPUVET_VALIDATOR"
-# A parsed node is about 300 dicts and lists. At Python's default of 700, collections took a tenth of the CPU.
-_CONTAINERS_PER_COLLECTION = 5000
 
 
 def main() -> None:
@@ -27,6 +26,7 @@ def main() -> None:
         level=args.log_level.upper(), format="%(asctime)s %(levelname)s %(name)s: %(message)s"
     )
     logging.getLogger("kopf.objects").setLevel(logging.WARNING)  # it logs every event
+    footprint.before_imports()
     try:
         from kubernetes.aio.config import ConfigException
         from pydantic import ValidationError
@@ -42,8 +42,7 @@ def main() -> None:
     except ValidationError as error:
         problems = (f"{'.'.join(map(str, e['loc'])) or 'value'}: {e['msg']}" for e in error.errors())
         parser.error(f"{_CONFIG_VARIABLE} is not valid: {'; '.join(problems)}")
-    gc.freeze()  # modules stay for good, so no collection need look at them again
-    gc.set_threshold(_CONTAINERS_PER_COLLECTION)
+    footprint.after_imports()
     try:
         asyncio.run(operate(config, args.host, args.port, args.writes_per_second))
     except ConfigException as error:

@@ -13,6 +13,7 @@ from gpuvet_operator.api import names
 from gpuvet_operator.api.compact_labels import Labels
 from gpuvet_operator.api.dra import DraOffer
 from gpuvet_operator.api.names import Json
+from gpuvet_operator.api.sharing import one_copy
 
 _GPU_LABELS = (
     "nvidia.com/gpu.present",
@@ -110,8 +111,8 @@ class Node:
             labelled_mig=_labelled_mig(labels),
             taints=taints,
             conditions={
-                shared(c["type"]): Condition(
-                    *(shared(c.get(key, "")) for key in ("type", "status", "reason", "message"))
+                shared(c["type"]): one_copy(
+                    Condition(*(shared(c.get(key, "")) for key in ("type", "status", "reason", "message")))
                 )
                 for c in conditions
                 if c["type"] in names.NODE_CONDITIONS
@@ -126,7 +127,7 @@ class Node:
             created=datetime.fromisoformat(metadata["creationTimestamp"]),
             cordoned=spec.get("unschedulable", False),
             leaving="deletionTimestamp" in metadata or any(t.key in SCALE_DOWN_TAINTS for t in taints),
-            allocatable=tuple((shared(key), _count(n)) for key, n in sorted(counts.items()) if n != "0"),
+            allocatable=one_copy(tuple((key, _count(n)) for key, n in sorted(counts.items()) if n != "0")),
             shortfalls=tuple(each for each in amounts if each.allocatable < each.capacity),
         )
 

@@ -18,6 +18,7 @@ from gpuvet_operator.api.names import Json
 from gpuvet_operator.api.packed_facts import pack, unpack
 from gpuvet_operator.api.quarantine import QuarantineSpec
 from gpuvet_operator.api.request import Request
+from gpuvet_operator.api.sharing import one_copy
 
 _NO_FACTS = pack({})
 _ENDS_OF_TIME = ("0001-", "9999-")  # adding to such a time overflows, so it counts as unreadable
@@ -269,7 +270,8 @@ class Record(Extensible):
         status = body.get("status", {})
         rest = _sharing_text({key: value for key, value in status.items() if key != "facts"})
         record = decode_stored(cls, rest | {"facts": pack(status.get("facts", {}))}, "status", salvage=True)
-        return record._made_consistent()
+        history = record.history and tuple(map(one_copy, record.history))
+        return replace(record, gpus=one_copy(record.gpus), history=history)._made_consistent()
 
     def _made_consistent(self) -> Self:
         run = self.state.last_run

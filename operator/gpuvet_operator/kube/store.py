@@ -23,7 +23,7 @@ class Store(Generic[T]):
         self._parse = parse
         self._on_change = on_change
         self._versions: dict[str, int] = {}  # outlives an item, so that a late update cannot revive it
-        self._touched: set[str] = set()
+        self._touched: set[str] | None = None  # since a resync began, while it lasts
 
     def version(self, name: str) -> str:
         return str(self._versions[name])
@@ -48,20 +48,28 @@ class Store(Generic[T]):
 
     async def resync(self, listing: AsyncIterator[Json]) -> None:
         """Match a full list. kopf never delivers deletions that happened while its watch was broken."""
-        self._touched = set()
-        async for body in listing:
-            name, version = _identity(body)
-            if name not in self._touched and self._versions.get(name) != version:
-                self._versions.pop(name, None)  # the list wins even with a lower version: etcd was restored
-            self.put(body)
-            self._touched.add(name)
-        for name in self._versions.keys() - self._touched:
+        touched = self._touched = set[str]()
+        try:
+            async for body in listing:
+                name, version = _identity(body)
+                if name not in touched and self._versions.get(name) != version:
+                    # The list wins even with a lower version: etcd was restored.
+                    self._versions.pop(name, None)
+                self.put(body)
+                touched.add(name)
+        finally:
+            self._touched = None
+        for name in self._versions.keys() - touched:
             self._set(name, self._versions[name], None)
             del self._versions[name]
 
-    def _set(self, name: str, version: int, item: T | None) -> None:
+    def _saw(self, name: str, version: int) -> None:
         self._versions[name] = version
-        self._touched.add(name)
+        if self._touched is not None:
+            self._touched.add(name)
+
+    def _set(self, name: str, version: int, item: T | None) -> None:
+        self._saw(name, version)
         before = self.items.get(name)
         if item == before:
             return
@@ -87,8 +95,7 @@ class TolerantStore(Store[T]):
         except Exception:
             name, version = _identity(body)
             logger.exception("Cannot read the %s %s", body.get("kind", "object"), name)
-            self._versions[name] = version
-            self._touched.add(name)
+            self._saw(name, version)
             self.unreadable.add(name)
 
     def _set(self, name: str, version: int, item: T | None) -> None:
