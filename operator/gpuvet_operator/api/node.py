@@ -118,8 +118,8 @@ class Node:
                 if c["type"] in names.NODE_CONDITIONS
             },
             ready=any(c["type"] == "Ready" and c["status"] == "True" for c in conditions),
-            boot_id=status.get("nodeInfo", {}).get("bootID", ""),
-            machine=status.get("nodeInfo", {}).get("systemUUID", ""),
+            boot_id=shared(status.get("nodeInfo", {}).get("bootID", "")),
+            machine=shared(status.get("nodeInfo", {}).get("systemUUID", "")),
             advertises_gpus=any(count != "0" for count in counts.values()) if counts else None,
             has_other_plugin=any(_is_other_gpu_resource(key) for key, n in offered.items() if n != "0"),
             gpu_capacity=int(capacity) if capacity.isdecimal() and not split else 0,

@@ -2,13 +2,15 @@
 
 import re
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Self
 
 from gpuvet.model.codec import decode_stored
 from gpuvet.model.reasons import Reason
+from gpuvet.model.text import shared
 from gpuvet_operator.api.names import Json
+from gpuvet_operator.api.sharing import with_shared_texts
 
 _UUID = re.compile(r"[0-9A-Za-z]([-0-9A-Za-z]{0,78}[0-9A-Za-z])?")
 
@@ -64,16 +66,8 @@ class Quarantine:
     def from_json(cls, body: Json) -> Self:
         """A field that cannot be read is left out, and the GPU is held all the same."""
         spec = decode_stored(QuarantineSpec, body.get("spec", {}), "spec", salvage=True)
-        # The node's report has the same texts.
-        spec = replace(
-            spec,
-            uuid=spec.uuid and shared(spec.uuid),
-            message=spec.message and shared(spec.message),
-            found_on=spec.found_on and shared(spec.found_on),
-            driver_version=spec.driver_version and shared(spec.driver_version),
-        )
         status = decode_stored(QuarantineStatus, body.get("status", {}), "status", salvage=True)
-        return cls(body["metadata"]["name"], spec, status)
+        return cls(shared(body["metadata"]["name"]), with_shared_texts(spec), with_shared_texts(status))
 
 
 @dataclass(frozen=True)
