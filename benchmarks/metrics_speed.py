@@ -73,7 +73,7 @@ async def scrape(workloads: int, verdict: Verdict) -> tuple[float, float, int]:
     made = [validated(job, f"ip-10-0-{n >> 8}-{n & 255}.ec2.internal", verdict) for n in range(NODES)]
     nodes, records = [node for node, _ in made], {node.name: record for node, record in made}
     app = application(
-        [FleetCollector(lambda: fleets([job], nodes, records)).text], lambda: True, StallDetector()
+        [FleetCollector(lambda: fleets([job], nodes, records)).parts], lambda: True, StallDetector()
     )
     times = []
     async with TestClient(TestServer(app)) as client:

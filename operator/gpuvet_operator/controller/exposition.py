@@ -7,6 +7,7 @@ second for a large fleet.
 from collections.abc import Iterable, Mapping, Sequence
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+_LINES_PER_PART = 200
 
 Catalogue = Mapping[str, tuple[str, str]]  # by each metric's name, its labels and its meaning
 Sample = tuple[str, Sequence[str], float]  # the name, the labels' values and the value
@@ -23,18 +24,19 @@ def _template(name: str, label_names: list[str]) -> str:
     return f"gpuvet_{name}" + (labels and "{{" + labels + "}}") + " {0!r}\n"
 
 
-def exposition(catalogue: Catalogue, samples: Iterable[Sample]) -> str:
-    families: dict[str, bytearray] = {}  # a string for each line would take twice the memory
+def exposition(catalogue: Catalogue, samples: Iterable[Sample]) -> list[str]:
+    """Return the text in parts. One string for it all, or one for each line, would take twice the memory."""
+    parts: dict[str, list[str]] = {name: [] for name in catalogue}
+    lines: dict[str, list[str]] = {}  # not yet in a part
     templates: dict[str, str] = {}
     for name, (label_names, meaning) in catalogue.items():
         kind = "counter" if name.endswith("_total") else "gauge"
-        head = f"# HELP gpuvet_{name} {_escaped(meaning)}\n# TYPE gpuvet_{name} {kind}\n"
-        families[name] = bytearray(head.encode())
+        lines[name] = [f"# HELP gpuvet_{name} {_escaped(meaning)}\n# TYPE gpuvet_{name} {kind}\n"]
         templates[name] = _template(name, label_names.split())
     for name, values, value in samples:
+        if len(lines[name]) == _LINES_PER_PART:
+            parts[name].append("".join(lines[name]))
+            lines[name] = []
         quoted = [_escaped(each).replace('"', r"\"") for each in values]
-        families[name] += templates[name].format(float(value), *quoted).encode()
-    text = ""
-    for name in catalogue:  # unlike join, this never holds all of the text twice
-        text += families.pop(name).decode()
-    return text
+        lines[name].append(templates[name].format(float(value), *quoted))
+    return [part for name in catalogue for part in (*parts[name], "".join(lines[name]))]

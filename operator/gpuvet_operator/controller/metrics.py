@@ -103,6 +103,9 @@ class FleetCollector:
         self._fleets, self._clock = fleets, clock
 
     def text(self) -> str:
+        return "".join(self.parts())
+
+    def parts(self) -> list[str]:
         parts: list[Iterable[Sample]] = [[("build_info", [__version__], 1)]]
         for fleet in self._fleets():
             parts += [_nodes(fleet), _totals(fleet), _workloads(fleet), _for_alerts(fleet, self._clock())]
@@ -283,7 +286,7 @@ class OperatorCollector:
         self._others = others
         self._cluster, self._lease, self._resync, self._apis = cluster, lease, resync, apis
 
-    def text(self) -> str:
+    def parts(self) -> list[str]:
         return exposition(OPERATOR_METRICS, self._samples())
 
     def _samples(self) -> Iterator[Sample]:

@@ -8,18 +8,15 @@ from prometheus_client import CollectorRegistry, ProcessCollector, generate_late
 from gpuvet_operator.controller.exposition import CONTENT_TYPE
 from gpuvet_operator.kube.stall_detector import StallDetector
 
-_CHUNK_CHARACTERS = 2**16
-
 
 async def _chunks(texts: Sequence[str]) -> AsyncIterator[bytes]:
     """A large fleet has megabytes of metrics, and sending them at once would copy them several times."""
     for text in texts:
-        for start in range(0, len(text), _CHUNK_CHARACTERS):
-            yield text[start : start + _CHUNK_CHARACTERS].encode()
+        yield text.encode()
 
 
 def application(
-    sources: Sequence[Callable[[], str]], synced: Callable[[], bool], stalls: StallDetector
+    sources: Sequence[Callable[[], list[str]]], synced: Callable[[], bool], stalls: StallDetector
 ) -> web.Application:
     process = CollectorRegistry()
     ProcessCollector(registry=process)
@@ -31,7 +28,7 @@ def application(
 
     async def metrics(request: web.Request) -> web.Response:
         await ready(request)  # half-read caches would show every failure as cured
-        texts = [*(source() for source in sources), generate_latest(process).decode()]
+        texts = [*(part for source in sources for part in source()), generate_latest(process).decode()]
         return web.Response(body=_chunks(texts), headers={"Content-Type": CONTENT_TYPE})
 
     async def alive(_: web.Request) -> web.Response:

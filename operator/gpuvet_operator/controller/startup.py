@@ -102,7 +102,7 @@ async def operate(config: Config, host: str | None, port: int, writes_per_second
         FleetCollector(lambda: [] if others.active else cluster.fleets()),  # or every alert would fire twice
         OperatorCollector(cluster, lease, others, resync, (api, writer)),
     )
-    await serve(application([each.text for each in collectors], lambda: resync.synced, stalls), host, port)
+    await serve(application([each.parts for each in collectors], lambda: resync.synced, stalls), host, port)
     # Waiting here means that the CRDs exist before kopf looks for them, which it does only once.
     await resync.everything()
     logger.info("gpuvet %s sees %d nodes", __version__, len(cluster.nodes.items))

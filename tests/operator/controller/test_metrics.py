@@ -19,6 +19,16 @@ from gpuvet_operator.fleet.ownership import fleets
 ERROR_803 = Report(Verdict.FAILED, (finding(Check.LIBCUDA, Reason.COMPAT_LIBCUDA_MISMATCH, "Error 803."),))
 
 
+def exposed(catalogue, samples):
+    return "".join(exposition(catalogue, samples))
+
+
+def test_long_families_keep_every_sample_together_and_in_order():
+    text = exposed({"a": ("n", "A."), "b": ("n", "B.")}, [(k, [str(n)], 1) for n in range(999) for k in "ab"])
+    lines = [line for line in text.splitlines() if not line.startswith("#")]
+    assert lines == [f'gpuvet_{k}{{n="{n}"}} 1.0' for k in "ab" for n in range(999)]
+
+
 def parsed(text):
     return [sample for family in text_string_to_metric_families(text) for sample in family.samples]
 
@@ -26,9 +36,7 @@ def parsed(text):
 @pytest.mark.parametrize("label", ["", 'a"} 1\ngpuvet_x{y="', "ends in \\", "\\n", "%s %(a)d {0}", "Ü ✓"])
 def test_a_labels_value_stays_text(label):
     catalogue = {"a": ("x y", "One\nline."), "runs_total": ("", "None."), "c": ("", "Absent.")}
-    text = exposition(
-        catalogue, [("a", [label, "1"], 1.5), ("runs_total", [], True), ("a", ["z", label], -1)]
-    )
+    text = exposed(catalogue, [("a", [label, "1"], 1.5), ("runs_total", [], True), ("a", ["z", label], -1)])
     assert [(s.name, s.labels, s.value) for s in parsed(text)] == [
         ("gpuvet_a", {"x": label, "y": "1"}, 1.5),
         ("gpuvet_a", {"x": "z", "y": label}, -1),
@@ -38,7 +46,7 @@ def test_a_labels_value_stays_text(label):
 
 
 def test_labels_are_in_the_order_of_their_names():
-    text = exposition({"a": ("y x", "A.")}, [("a", ["1", "2"], 3)])
+    text = exposed({"a": ("y x", "A.")}, [("a", ["1", "2"], 3)])
     assert text.splitlines()[-1] == 'gpuvet_a{x="2",y="1"} 3.0'
 
 

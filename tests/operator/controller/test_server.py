@@ -34,7 +34,7 @@ def test_metrics_longer_than_one_chunk_arrive_whole():
     first, second = 'a{model="é"} 1.0\n' * 20_000, "b 2.0\n"
 
     async def main():
-        app = application([lambda: first, lambda: "", lambda: second], lambda: True, StallDetector())
+        app = application([lambda: [first, ""], lambda: [second]], lambda: True, StallDetector())
         async with TestClient(TestServer(app)) as client:
             answer = await client.get("/metrics")
             assert answer.headers["Content-Type"] == CONTENT_TYPE
