@@ -5,6 +5,8 @@ import asyncio
 import logging
 import os
 
+from gpuvet_operator.controller import footprint
+
 _CONFIG_VARIABLE = "GPUVET_VALIDATOR"
 
 
@@ -24,6 +26,7 @@ def main() -> None:
         level=args.log_level.upper(), format="%(asctime)s %(levelname)s %(name)s: %(message)s"
     )
     logging.getLogger("kopf.objects").setLevel(logging.WARNING)  # it logs every event
+    footprint.before_imports()
     try:
         from kubernetes.aio.config import ConfigException
         from pydantic import ValidationError
@@ -39,6 +42,7 @@ def main() -> None:
     except ValidationError as error:
         problems = (f"{'.'.join(map(str, e['loc'])) or 'value'}: {e['msg']}" for e in error.errors())
         parser.error(f"{_CONFIG_VARIABLE} is not valid: {'; '.join(problems)}")
+    footprint.after_imports()
     try:
         asyncio.run(operate(config, args.host, args.port, args.writes_per_second))
     except ConfigException as error:

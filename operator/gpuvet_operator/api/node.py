@@ -1,5 +1,6 @@
 """The few fields of a Node that planning needs. The whole object takes about 26 KB."""
 
+import functools
 import re
 from dataclasses import dataclass
 from datetime import datetime
@@ -12,6 +13,7 @@ from gpuvet_operator.api import names
 from gpuvet_operator.api.compact_labels import Labels
 from gpuvet_operator.api.dra import DraOffer
 from gpuvet_operator.api.names import Json
+from gpuvet_operator.api.sharing import one_copy
 
 _GPU_LABELS = (
     "nvidia.com/gpu.present",
@@ -102,22 +104,22 @@ class Node:
             for key, n in sorted(counts.items())
         )
         return cls(
-            name=metadata["name"],
-            uid=metadata["uid"],
+            name=shared(metadata["name"]),
+            uid=shared(metadata["uid"]),
             labels=Labels(labels),
             labelled_driver=_labelled_driver(labels),
             labelled_mig=_labelled_mig(labels),
             taints=taints,
             conditions={
-                shared(c["type"]): Condition(
-                    *(shared(c.get(key, "")) for key in ("type", "status", "reason", "message"))
+                shared(c["type"]): one_copy(
+                    Condition(*(shared(c.get(key, "")) for key in ("type", "status", "reason", "message")))
                 )
                 for c in conditions
                 if c["type"] in names.NODE_CONDITIONS
             },
             ready=any(c["type"] == "Ready" and c["status"] == "True" for c in conditions),
-            boot_id=status.get("nodeInfo", {}).get("bootID", ""),
-            machine=status.get("nodeInfo", {}).get("systemUUID", ""),
+            boot_id=shared(status.get("nodeInfo", {}).get("bootID", "")),
+            machine=shared(status.get("nodeInfo", {}).get("systemUUID", "")),
             advertises_gpus=any(count != "0" for count in counts.values()) if counts else None,
             has_other_plugin=any(_is_other_gpu_resource(key) for key, n in offered.items() if n != "0"),
             gpu_capacity=int(capacity) if capacity.isdecimal() and not split else 0,
@@ -125,7 +127,7 @@ class Node:
             created=datetime.fromisoformat(metadata["creationTimestamp"]),
             cordoned=spec.get("unschedulable", False),
             leaving="deletionTimestamp" in metadata or any(t.key in SCALE_DOWN_TAINTS for t in taints),
-            allocatable=tuple((shared(key), _count(n)) for key, n in sorted(counts.items()) if n != "0"),
+            allocatable=one_copy(tuple((key, _count(n)) for key, n in sorted(counts.items()) if n != "0")),
             shortfalls=tuple(each for each in amounts if each.allocatable < each.capacity),
         )
 
@@ -134,7 +136,7 @@ class Node:
 
     @property
     def capacity(self) -> str:
-        return ",".join(f"{key}={count}" for key, count in (*self.allocatable, ("all", self.gpu_capacity)))
+        return _capacity(self.allocatable, self.gpu_capacity)
 
     def offers(self, resource: str) -> int:
         return dict(self.allocatable).get(resource, 0)
@@ -165,9 +167,15 @@ class Node:
         """A kubelet never removes a resource, so one at zero counts only on a node `known` to have GPUs."""
         if self.labelled_for_vms or self.labels.get("kubernetes.io/os", "linux") != "linux":
             return False
-        by_resource = self.advertises_gpus is not None if known else self.advertises_gpus
+        if self.advertises_gpus or (known and self.advertises_gpus is not None):
+            return True
         by_cloud = any(self.labels.get(key, "").startswith("nvidia") for key in _CLOUD_LABELS)
-        return bool(by_resource) or by_cloud or any(self.labels.get(key) == "true" for key in _GPU_LABELS)
+        return by_cloud or any(self.labels.get(key) == "true" for key in _GPU_LABELS)
+
+
+@functools.lru_cache(maxsize=256)  # every count of the fleet asks for each node's
+def _capacity(allocatable: tuple[tuple[str, int], ...], gpus: int) -> str:
+    return ",".join(f"{key}={count}" for key, count in (*allocatable, ("all", gpus)))
 
 
 def _is_other_gpu_resource(name: str) -> bool:
@@ -186,7 +194,7 @@ def _labelled_mig(labels: dict[str, str]) -> str | None:
 def _labelled_driver(labels: dict[str, str]) -> str | None:
     parts = (labels.get(f"nvidia.com/cuda.driver.{part}") for part in ("major", "minor", "rev"))
     claim = labels.get("nvidia.com/cuda.driver-version.full") or ".".join(filter(None, parts))
-    return claim if numbers(claim) else None
+    return shared(claim) if numbers(claim) else None
 
 
 def _count(quantity: str) -> int:

@@ -8,7 +8,9 @@ from typing import Self
 
 from gpuvet.model.codec import decode_stored
 from gpuvet.model.reasons import Reason
+from gpuvet.model.text import shared
 from gpuvet_operator.api.names import Json
+from gpuvet_operator.api.sharing import with_shared_texts
 
 _UUID = re.compile(r"[0-9A-Za-z]([-0-9A-Za-z]{0,78}[0-9A-Za-z])?")
 
@@ -65,7 +67,7 @@ class Quarantine:
         """A field that cannot be read is left out, and the GPU is held all the same."""
         spec = decode_stored(QuarantineSpec, body.get("spec", {}), "spec", salvage=True)
         status = decode_stored(QuarantineStatus, body.get("status", {}), "status", salvage=True)
-        return cls(body["metadata"]["name"], spec, status)
+        return cls(shared(body["metadata"]["name"]), with_shared_texts(spec), with_shared_texts(status))
 
 
 @dataclass(frozen=True)

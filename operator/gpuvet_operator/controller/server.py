@@ -1,6 +1,6 @@
 """/metrics and the probes. They share the operator's event loop, so an answer shows that it is running."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 
 from aiohttp import web
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
@@ -9,8 +9,14 @@ from gpuvet_operator.controller.exposition import CONTENT_TYPE
 from gpuvet_operator.kube.stall_detector import StallDetector
 
 
+async def _chunks(texts: Sequence[str]) -> AsyncIterator[bytes]:
+    """A large fleet has megabytes of metrics, and sending them at once would copy them several times."""
+    for text in texts:
+        yield text.encode()
+
+
 def application(
-    sources: Sequence[Callable[[], str]], synced: Callable[[], bool], stalls: StallDetector
+    sources: Sequence[Callable[[], list[str]]], synced: Callable[[], bool], stalls: StallDetector
 ) -> web.Application:
     process = CollectorRegistry()
     ProcessCollector(registry=process)
@@ -22,8 +28,8 @@ def application(
 
     async def metrics(request: web.Request) -> web.Response:
         await ready(request)  # half-read caches would show every failure as cured
-        parts = [*(source().encode() for source in sources), generate_latest(process)]
-        return web.Response(body=b"".join(parts), headers={"Content-Type": CONTENT_TYPE})
+        texts = [*(part for source in sources for part in source()), generate_latest(process).decode()]
+        return web.Response(body=_chunks(texts), headers={"Content-Type": CONTENT_TYPE})
 
     async def alive(_: web.Request) -> web.Response:
         if stuck := stalls.stuck():
