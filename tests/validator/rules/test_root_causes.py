@@ -46,6 +46,7 @@ ELSEWHERE = {
     "RuntimeNotConfigured",
     "StaleCdiSpec",
     "GpusNotAdvertised",
+    "GpuQuarantined",
 }
 
 
