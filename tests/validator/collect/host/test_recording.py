@@ -77,7 +77,7 @@ def test_a_serial_number_is_removed_in_every_form():
 
 
 def test_an_env_files_value_that_is_one_of_our_own_words_leaves_the_facts_readable(tmp_path):
-    (tmp_path / "env").write_text("A_TOKEN=verified\nB_TOKEN=HBM3\n")
+    (tmp_path / "env").write_text("A_PASSWORD=verified\nB_PASSWORD=HBM3\n")
     text, _ = bundled(machine_in(tmp_path, gpus={"count": 1}), tmp_path, f"--env-file={tmp_path}/env")
     assert "HBM3" not in text
     assert Recording.from_text(text).runs[0].facts.vectoradd[0].outcome == "verified"
