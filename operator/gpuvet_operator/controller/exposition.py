@@ -4,6 +4,7 @@ prometheus_client makes an object of each sample and checks its label names agai
 second for a large fleet.
 """
 
+import functools
 from collections.abc import Iterable, Mapping, Sequence
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -15,6 +16,11 @@ Sample = tuple[str, Sequence[str], float]  # the name, the labels' values and th
 
 def _escaped(text: str) -> str:
     return text.replace("\\", r"\\").replace("\n", r"\n")
+
+
+@functools.lru_cache(256)  # a few values, and the node's name, repeat from one series to the next
+def _quoted(value: str) -> str:
+    return _escaped(value).replace('"', r"\"")
 
 
 def _template(name: str, label_names: list[str]) -> str:
@@ -37,6 +43,5 @@ def exposition(catalogue: Catalogue, samples: Iterable[Sample]) -> list[str]:
         if len(lines[name]) == _LINES_PER_PART:
             parts[name].append("".join(lines[name]))
             lines[name] = []
-        quoted = [_escaped(each).replace('"', r"\"") for each in values]
-        lines[name].append(templates[name].format(float(value), *quoted))
+        lines[name].append(templates[name].format(float(value), *map(_quoted, values)))
     return [part for name in catalogue for part in (*parts[name], "".join(lines[name]))]
