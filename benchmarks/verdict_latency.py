@@ -17,13 +17,12 @@ from gpuvet_lab.cluster import Lab
 
 TARGET = 1.3
 BARE = "bare pod, 4 containers running true"
+# A wrong result would quarantine the GPU, and the next case could not pass.
+BAD_LAUNCH = {"function": "cuLaunchKernel", "action": "return", "code": 719, "gpu": 5}
 # Each case's changes to the 8-GPU profile, and the label gpuvet.dev/reason that it must get.
 CASES: dict[str, tuple[dict[str, Any], str | None]] = {
     "failing at the libcuda stage": ({"container": {"cupy": "absent", "stub": "both"}}, "StubLibcuda"),
-    "failing at the last stage": (
-        {"container": {"cupy": "absent"}, "gpus": {"at": {5: {"wrong_element": 7}}}},
-        "WrongResult",
-    ),
+    "failing at the last stage": ({"container": {"cupy": "absent"}, "faults": [BAD_LAUNCH]}, "ComputeFailed"),
     "healthy": ({"container": {"cupy": "absent"}}, None),
 }
 
