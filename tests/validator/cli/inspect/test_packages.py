@@ -266,3 +266,10 @@ def test_a_package_that_the_image_may_replace_as_it_starts(tmp_path, first, reas
     files |= package("torch", 13, site=f"usr/{SITE}")
     path = image(tmp_path, base_system(), files, Cmd=["sh", "-c", f"{first}; python3.12 a.py"])
     assert inspect(path, "--driver", "550")["reason"] == reason
+
+
+def test_checkpoints_in_an_image_are_not_kept_as_pth_files(tmp_path, monkeypatch):
+    monkeypatch.setattr("gpuvet.collect.files.budget.MOST_KEPT", 1 << 20)
+    checkpoints = {"models/a.pth": bytes(2 << 20), f"{SITE}/good/weights.pth": bytes(2 << 20)}
+    path = image(tmp_path, base_system(), package("good", 12) | checkpoints)
+    assert outcome(inspect(path, "--driver", "550")) == ""

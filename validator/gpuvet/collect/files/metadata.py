@@ -6,11 +6,13 @@ from gpuvet.model.programs import Distribution, Installer
 
 _MOST_REQUIREMENTS, _LONGEST_FIELD = 1000, 300
 _LISTS_FILES = re.compile(r"\.dist-info/RECORD$|/conda-meta/[^/]+\.json$")
-_DESCRIBES = (".dist-info/METADATA", "/pyvenv.cfg", ".pth", "_finder.py", "/info/index.json")
+_DESCRIBES = (".dist-info/METADATA", "/pyvenv.cfg", "/info/index.json")
+# Python reads these only at the top of a site. Elsewhere a .pth is a checkpoint of PyTorch's.
+_EXTENDS_THE_PATH = re.compile(r"-packages/[^/]+(?:\.pth|_finder\.py)$")
 
 
 def is_metadata(path: str) -> bool:
-    return path.endswith(_DESCRIBES) or _LISTS_FILES.search(path) is not None
+    return path.endswith(_DESCRIBES) or bool(_LISTS_FILES.search(path) or _EXTENDS_THE_PATH.search(path))
 
 
 def abridged(path: str, text: bytes) -> bytes:
