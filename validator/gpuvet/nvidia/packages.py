@@ -117,8 +117,8 @@ TORCH_INDEXES = (
 TORCH_INDEX_URL = "https://download.pytorch.org/whl/"
 FROM_TORCH_INDEX = ("torch", "torchvision", "torchaudio", "torchcodec", "xformers")
 
-# For a package, by its name, the requirement that gets its build for each major version of CUDA. Each was
-# checked by inspecting what PyPI gives for it.
+# For a package, by its name, the requirement that gets its build for each major version of CUDA. Those with
+# a version were checked by inspecting PyPI's wheel, and the others name their CUDA.
 _BUILDS: dict[str, dict[int, str]] = {
     r"cupy-cuda\d+x?": {11: "cupy-cuda11x", 12: "cupy-cuda12x", 13: "cupy-cuda13x"},
     r"jax-cuda\d+-(?:plugin|pjrt)": {12: "jax[cuda12]", 13: "jax[cuda13]"},

@@ -3,7 +3,6 @@
 import json
 import zipfile
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import dataclass
 
 from gpuvet.collect.files.budget import Budget, UnreadableInput
@@ -35,9 +34,10 @@ def read_conda(
 
 
 def conda_package_in(name: str, tree: MemoryTree) -> Program:
-    with suppress(ValueError, RecursionError):
+    try:
         index = decode(_Index, json.loads(tree.settings(INDEX)), "index")
-        package = Distribution(index.name, index.version, Installer.CONDA, requires=index.depends[:1000])
-        (tree.folder("/") or {}).pop("info", None)  # its recipe and tests are not installed
-        return package_in(name, Kind.CONDA_PACKAGE, tree, package)
-    raise UnreadableInput("it is a conda package whose info/index.json is missing or corrupt")
+    except (ValueError, RecursionError):
+        raise UnreadableInput("it is a conda package whose info/index.json is missing or corrupt") from None
+    package = Distribution(index.name, index.version, Installer.CONDA, requires=index.depends[:1000])
+    (tree.folder("/") or {}).pop("info", None)  # its recipe and tests are not installed
+    return package_in(name, Kind.CONDA_PACKAGE, tree, package)
